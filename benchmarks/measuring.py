@@ -1,0 +1,58 @@
+"""Time, memory and disk of a piece of work, each in a process and a cache of its own."""
+
+import multiprocessing
+import os
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+
+DATA = Path(os.environ.get("DISSECTLIB_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def isolated(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+@contextmanager
+def empty_cache():
+    """Yields the seconds taken, and the peaks of resident memory and of the cache's size, in GB."""
+    peak, done = SimpleNamespace(memory=0.0, disk=0.0, seconds=0.0), threading.Event()
+
+    def watch(folder):
+        for tick in range(1 << 30):
+            peak.memory = max(peak.memory, psutil.Process().memory_info().rss / 1e9)
+            if tick % 40 == 0 or done.is_set():
+                with suppress(FileNotFoundError):  # files come and go
+                    sizes = [os.stat(f"{root}/{name}").st_size for root, _, names in os.walk(folder) for name in names]  # noqa: PTH116
+                    peak.disk = max(peak.disk, sum(sizes) / 1e9)
+            if done.is_set():
+                return
+            done.wait(0.05)
+
+    earlier = dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["DISSECTLIB_CACHE"] = folder
+        watcher = threading.Thread(target=watch, args=[folder])
+        watcher.start()
+        start = time.perf_counter()
+        try:
+            yield peak
+        finally:
+            peak.seconds = time.perf_counter() - start
+            done.set()
+            watcher.join()
+            os.environ.clear()
+            os.environ.update(earlier)

@@ -1,0 +1,100 @@
+"""One function for each target. Each returns a line with what it measured."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+import yaml
+
+import dissectlib as dl
+from benchmarks.measuring import DATA, empty_cache, isolated, seconds
+from tests import reference
+from tests.sets import real_recipe
+
+STAGES = ["layer1", "layer2", "layer3", "layer4"]
+
+
+def _concepts(name="broden-mini"):
+    return dl.load_concepts(DATA / name if DATA.exists() else "demo")
+
+
+def _compile(network, concepts):
+    with empty_cache():
+        dl.dissect(network, concepts.subset(range(70)), layers=STAGES)["layer4"].iou  # noqa: B018
+
+
+def tally():
+    """Thresholds and counts from stored maps and decoded labels, against the dense implementation."""
+    concepts = _concepts()
+    maps = dl.capture(dl.load_network(), concepts, layers=["layer4"])["layer4"]
+    ours = dl.dissect_maps(maps, concepts).iou.to_numpy()  # also compiles, and decodes the labels
+    labels, dense = reference.decode(concepts), []
+    slow = seconds(lambda: dense.extend(reference.dissect(maps, concepts, labels=labels, dtype=torch.float32)))
+    fast = np.median([seconds(lambda: dl.dissect_maps(maps, concepts).iou) for _ in range(5)])
+    return f"dense {slow:.1f} s, ours {fast:.2f} s: {slow / fast:.0f} times faster (target 50); IoU within {abs(ours - dense[1]).max():.0e}"
+
+
+def _bare_pass(network, concepts, batch, device):
+    module = network.module.to(device, memory_format=torch.channels_last)
+    with torch.inference_mode():
+        for start in range(0, len(concepts), batch):
+            images = np.stack([concepts.image(i) for i in range(start, min(start + batch, len(concepts)))])
+            module(network.prepare(images).to(device, memory_format=torch.channels_last)).cpu()
+
+
+def forward():
+    """`dissect` on four stages against a bare channels-last forward pass at its best batch size."""
+    concepts, network, bare_network = _concepts(), dl.load_network(), dl.load_network()
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    _compile(network, concepts)
+    sample = concepts.subset(range(192))
+    batch = min((4, 8, 16, 32, 64), key=lambda size: seconds(lambda: _bare_pass(bare_network, sample, size, device)))
+    bare = seconds(lambda: _bare_pass(bare_network, concepts, batch, device))
+    with empty_cache():
+        first, again = (seconds(lambda: dl.dissect(network, concepts, layers=STAGES)) for _ in range(2))
+    return (
+        f"on {device}, bare {len(concepts) / bare:.1f} images/s (batch {batch}), dissect {len(concepts) / first:.1f}: "
+        f"{first / bare:.2f} times the time (target 1.25); from the cache {again:.2f} s (target 2)"
+    )
+
+
+def _repeated(model, count):
+    concepts, network = _concepts(), dl.load_network(model)
+    _compile(dl.load_network(), concepts)
+    with empty_cache() as peak:
+        dl.dissect(network, concepts.subset(np.arange(count) % len(concepts)), layers=STAGES)
+    shapes = network.layers().loc[STAGES, ["units", "height", "width"]]
+    return peak.seconds / count, peak.memory, peak.disk / (4 * count * shapes.prod(axis=1).sum() / 1e9)
+
+
+def scale():
+    small, large = (isolated(_repeated, "resnet18.a1_in1k", count) for count in (3_000, 30_000))
+    return (
+        f"{small[0] * 1000:.1f} ms an image at 3,000 and {large[0] * 1000:.1f} at 30,000: {large[0] / small[0]:.2f} times "
+        f"(target 1.1); {large[1]:.2f} GB of memory (target 3); disk {large[2]:.3f} of the float32 maps (target 0.125)"
+    )
+
+
+def wide():
+    return (
+        f"ResNet-50, four stages, 3,000 images: {_repeated('resnet50.a1_in1k', 3_000)[1]:.2f} GB of memory (target 3)"
+    )
+
+
+def _build(copies):
+    with tempfile.TemporaryDirectory() as folder:
+        recipe = real_recipe(DATA)
+        (Path(folder) / "recipe.yaml").write_text(yaml.safe_dump(recipe | {"sources": recipe["sources"] * copies}))
+        with empty_cache() as peak:
+            count = len(dl.build_concepts(Path(folder) / "recipe.yaml", Path(folder) / "set"))
+    return f"{count:,} images at {count / peak.seconds:.0f} a second in {peak.memory:.2f} GB"
+
+
+def build():
+    return (
+        f"{isolated(_build, 1)}; {isolated(_build, 4)} (target 100)" if DATA.exists() else "needs the real photographs"
+    )
+
+
+ALL = {function.__name__: function for function in (tally, forward, build, wide, scale)}

@@ -1,0 +1,1 @@
+"""Images with concept masks: reading, building and the demo."""

@@ -1,0 +1,203 @@
+"""The ConceptSet: images, and the pixels of each that show each concept."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from dissectlib import cache
+from dissectlib.concepts.names import resolve
+from dissectlib.concepts.pictures import opened, to_rgb
+from dissectlib.errors import InputError, nearest
+from dissectlib.progress import threaded, track
+
+
+class Row(NamedTuple):
+    """One line of index.csv."""
+
+    image: str
+    labels: tuple[tuple[str, int | str], ...]  # (category, a whole-image number or the path of a plane)
+    exhaustive: tuple[str, ...]  # categories in which no mask means absent
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ConceptSet:
+    """Images with concept masks, read from disk as they are asked for. `load_concepts` makes one."""
+
+    name: str
+    categories: tuple[str, ...]
+    image_size: tuple[int, int]
+    mask_size: tuple[int, int]
+    folder: Path
+    _rows: tuple[Row, ...]
+    _images: pd.DataFrame
+    _concepts: pd.DataFrame
+    _origin: dict[str, Any] = field(default_factory=dict)  # how to load this set again
+
+    @property
+    def images(self) -> pd.DataFrame:
+        """A row per image: name, source, file, split, and whatever else metadata.csv says of it."""
+        return self._images.copy()
+
+    @property
+    def concepts(self) -> pd.DataFrame:
+        """A row per concept, by number: name, number, and primary category."""
+        return self._concepts.copy()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        counts = self._concepts["category"].value_counts()
+        listed = ", ".join(f"{counts.get(category, 0)} {category}" for category in self.categories)
+        height, width = self.image_size
+        return f"{self.name}: {len(self):,} images of {width} × {height} px; concepts: {listed or 'none'}"
+
+    def image(self, position: int) -> np.ndarray:
+        """One image as uint8 (height, width, 3)."""
+        path = self._path(self._rows[position].image)
+        with opened(path) as picture:
+            _require_size(path, picture, self.image_size)
+            return np.asarray(to_rgb(picture))
+
+    def masks(self, position: int) -> dict[str, np.ndarray]:
+        """The concepts of one image, each with its boolean mask at `mask_size`."""
+        columns, masks = self._decode(position)
+        return dict(zip(self._names[columns], masks, strict=True))
+
+    def subset(self, positions: Iterable[int]) -> "ConceptSet":
+        """The images at these positions, in this order, with the same concepts."""
+        chosen = np.asarray(list(positions))
+        if not len(chosen) or chosen.dtype.kind not in "iu" or chosen.min() < 0 or chosen.max() >= len(self):
+            raise InputError(f"A subset of {self.name} needs at least one position, each from 0 to {len(self) - 1}.")
+        earlier = np.asarray(self._origin.get("positions", range(len(self))))
+        return replace(
+            self,
+            _rows=tuple(self._rows[position] for position in chosen),
+            _images=self._images.iloc[chosen].reset_index(drop=True),
+            _origin=self._origin | {"positions": earlier[chosen].tolist()},
+        )
+
+    def find(self, concept: str) -> str:
+        """A concept's full name: `black` gives `black-c`. A name that fits two concepts is refused."""
+        return resolve(concept, self._names, self.name)
+
+    def images_of(self, concept: str) -> np.ndarray:
+        """The positions of the images that show a concept."""
+        areas = self.areas
+        return areas.loc[areas["concept"] == self.find(concept), "image"].to_numpy()
+
+    @property
+    def areas(self) -> pd.DataFrame:
+        """A row per concept in each image: image (its position), concept, category, pixels."""
+        return self._areas.copy()
+
+    def classes(self, category: str) -> pd.Series:
+        """Each image's class for training: its largest concept of a category. Images with none are left out."""
+        if category not in self.categories:
+            known = nearest(category, self.categories) or "none"
+            raise InputError(f"{self.name} has no category {category!r}. It has: {known}.")
+        areas = self._areas[self._areas["category"] == category]
+        return areas.loc[areas.groupby("image")["pixels"].idxmax()].set_index("image")["concept"]
+
+    def statistics(self) -> pd.DataFrame:
+        """The paper's Table 1. By category: classes, sources, mean images per class, and labelled images."""
+        areas = self._areas.assign(source=self._images["source"].to_numpy()[self._areas["image"]])
+        groups = areas.groupby("category")
+        table = pd.DataFrame(
+            {
+                "classes": groups["concept"].nunique(),
+                "sources": groups["source"].agg(lambda names: ", ".join(sorted(set(names)))),
+                "mean_samples": groups.size() / groups["concept"].nunique(),
+                "images": groups["image"].nunique(),
+            }
+        )
+        return table.reindex([category for category in self.categories if category in table.index])
+
+    @cached_property
+    def _areas(self) -> pd.DataFrame:
+        def measure(position: int) -> np.ndarray:
+            columns, masks = self._decode(position)
+            return np.stack([np.full(len(columns), position), columns, masks.sum((1, 2))])
+
+        images, columns, pixels = np.hstack(
+            [measure(position) for position in track(range(len(self)), "Reading masks")]
+        )
+        concepts = self._concepts.iloc[columns]
+        names, categories = concepts["name"].to_numpy(), concepts["category"].to_numpy()
+        return pd.DataFrame({"image": images, "concept": names, "category": categories, "pixels": pixels})
+
+    @cached_property
+    def _names(self) -> np.ndarray:
+        return self._concepts["name"].to_numpy(object)
+
+    @cached_property
+    def _columns(self) -> dict[int, int]:
+        return {number: column for column, number in enumerate(self._concepts["number"])}
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.folder, "images", name)  # noqa: PTH118 (Path is slow at this many files)
+
+    def _decode(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+        """An image's concepts as ascending rows of the concept table, and their masks."""
+        masks: dict[int, np.ndarray] = {}
+        for label in dict.fromkeys(label for _, label in self._rows[position].labels):
+            if isinstance(label, int):
+                masks[self._columns[label]] = np.ones(self.mask_size, bool)
+                continue
+            path = self._path(label)
+            plane = read_plane(path, self.mask_size)
+            for number in np.flatnonzero(np.bincount(plane.ravel())[1:]).tolist():
+                if (column := self._columns.get(number + 1)) is None:
+                    raise InputError(f"{path} holds label {number + 1}, which the label tables lack. Add it to them.")
+                mask = plane == number + 1
+                masks[column] = masks[column] | mask if column in masks else mask
+        columns = sorted(masks)
+        return np.array(columns, np.int64), np.array([masks[c] for c in columns], bool).reshape(-1, *self.mask_size)
+
+    def _fingerprint(self) -> str:
+        """Covers every byte that a result depends on, and names any file that is missing."""
+        names = (name for row in self._rows for name in (row.image, *(label for _, label in row.labels)))
+        files = [cache.file_digest(self._path(name)) for name in dict.fromkeys(names) if isinstance(name, str)]
+        table = self._concepts.to_numpy().tolist()
+        return cache.digest(table, self.categories, self.image_size, self.mask_size, self._rows, files)
+
+    def _check_images(self) -> None:
+        """Decode every image at its cheapest, so that a corrupt one is named before the long run."""
+
+        def check(names: Sequence[str]) -> None:
+            for path in map(self._path, names):
+                with opened(path) as picture:
+                    _require_size(path, picture, self.image_size)
+                    picture.draft("L", (1, 1))
+                    picture.load()
+
+        names = list(dict.fromkeys(row.image for row in self._rows))
+        groups = [names[start : start + 256] for start in range(0, len(names), 256)]
+        list(track(threaded(check, groups), "Checking images", len(groups)))
+
+
+def read_plane(path: Path | str, size: tuple[int, int]) -> np.ndarray:
+    """The label numbers of one of Broden's planes: red + 256 · green."""
+    with opened(path) as picture:
+        _require_size(path, picture, size)
+        if picture.mode not in ("RGB", "RGBA"):
+            raise InputError(
+                f"{path} is a {picture.mode!r} image, but a plane is RGB with label = R + 256·G. "
+                "For index or palette masks, use a recipe with `format: masks`."
+            )
+        pixels = np.asarray(picture)
+    return pixels[..., 0] + 256 * pixels[..., 1].astype(np.uint16)
+
+
+def _require_size(path: Path | str, picture: Image.Image, size: tuple[int, int]) -> None:
+    if picture.size != size[::-1]:
+        raise InputError(
+            f"{path} is {picture.width} × {picture.height} px, but index.csv says {size[1]} × {size[0]}. Resize it."
+        )

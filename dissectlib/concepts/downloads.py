@@ -1,0 +1,107 @@
+"""Fetching and unpacking the public data sets."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dissectlib import cache
+from dissectlib.concepts.broden import inside
+from dissectlib.errors import InputError
+from dissectlib.progress import track
+
+
+class Archive(NamedTuple):
+    urls: tuple[str, ...]  # tried in turn
+    checksum: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.urls[0].rpartition("/")[2]
+
+
+_BRODEN = "netdissect.csail.mit.edu/data/broden1_{}.zip"
+ARCHIVES = {
+    "broden": [
+        Archive(
+            (
+                f"http://{_BRODEN.format(224)}",
+                f"https://web.archive.org/web/20240707052113id_/https://{_BRODEN.format(224)}",
+            ),
+            "sha1:7744fa6a18c99297749badf32bfb3a41cb9935e7",
+        )
+    ],
+    "broden-227": [Archive((f"http://{_BRODEN.format(227)}",))],
+    "coco": [
+        Archive(("http://images.cocodataset.org/zips/val2017.zip",), "md5:442b8da7639aecaf257c1dceb8ba8c80"),
+        Archive(
+            ("http://images.cocodataset.org/annotations/annotations_trainval2017.zip",),
+            "md5:f4bbac642086de4f52a3fdda2de5fa2c",
+        ),
+    ],
+}
+
+
+def fetch_set(name: str) -> Path:
+    """The folder into which a named set's archives are unpacked."""
+    return cache.entry(
+        "unpacked", name, lambda folder: _unpack([_fetch(archive) for archive in ARCHIVES[name]], folder)
+    )
+
+
+def open_zip(path: Path) -> Path:
+    return cache.entry("unpacked", cache.file_digest(path), lambda folder: _unpack([path], folder))
+
+
+def _fetch(archive: Archive) -> Path:
+    import pooch
+
+    target = cache.root() / "downloads" / archive.name
+    if target.exists():  # fetched before, or put there by hand
+        return target
+    failures = []
+    for url in archive.urls:
+        downloader = pooch.HTTPDownloader(progressbar=os.environ.get("DISSECTLIB_PROGRESS") != "0", timeout=30)
+        try:
+            with cache.atomic(target, exclusive=True) as draft:
+                pooch.retrieve(url, archive.checksum, draft.name, draft.parent, downloader=downloader)
+                if not zipfile.is_zipfile(draft):
+                    raise OSError(_fault(draft))
+            return target
+        except ValueError:
+            failures.append(f"{url}: the checksum is wrong, so it is cut off or another file")
+        except OSError as error:  # which requests' errors are
+            failures.append(f"{url}: {error if type(error) is OSError else type(error).__name__}")
+    raise InputError(
+        f"Could not download {archive.name} ({'; '.join(failures)}). Get it by hand and save it as {target}."
+    )
+
+
+def _fault(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(512).lstrip()
+    return (
+        "a web page, not a zip"
+        if start.startswith(b"<")
+        else "a cut-off or damaged zip"
+        if start[:2] == b"PK"
+        else "not a zip"
+    )
+
+
+def _unpack(paths: Sequence[Path], folder: Path) -> None:
+    for path in paths:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                members = archive.infolist()
+                for member in members:
+                    inside(member.filename, path)
+                cache.require_space(sum(member.file_size for member in members), f"Unpacking {path}")
+                for member in track(members, f"Unpacking {path.name}"):
+                    archive.extract(member, folder)
+        except (zipfile.BadZipFile, zlib.error, EOFError):
+            raise InputError(f"{path} is {_fault(path)}. Delete it and download it again.") from None
+        except RuntimeError as error:
+            raise InputError(f"{path} cannot be unpacked ({error}). Unpack it yourself and give the folder.") from None

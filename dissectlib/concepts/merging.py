@@ -1,0 +1,124 @@
+"""Merging the labels of several sources into one vocabulary, as Broden does."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from dissectlib.concepts.names import plain
+from dissectlib.errors import InputError
+from dissectlib.tables import read_yaml, settings, typed
+
+_SUFFIXES = {"color": "-c", "scene": "-s"}
+
+
+@dataclass
+class Rules:
+    positional: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+    same: list[list[str]] = field(default_factory=list)
+    synonyms: dict[str, str] = field(default_factory=dict)  # a name, and the word that replaces it
+    blacklist: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, given: Any, where: str) -> None:
+        parts = settings(given, {"positional": [], "ignore": [], "same": [], "synonyms": {}, "blacklist": {}}, where)
+
+        def keys(names: Any) -> list[str]:
+            return [_key(name) for name in typed(names, [""], where)]
+
+        self.positional += keys(parts["positional"])
+        self.ignore += keys(parts["ignore"])
+        self.same += [keys(group) for group in parts["same"]]
+        for word, names in parts["synonyms"].items():
+            self.synonyms.pop(_key(word), None)  # a recipe may turn a built-in preference round
+            self.synonyms |= dict.fromkeys(keys(names), word.lower())
+        for name, banned in parts["blacklist"].items():
+            self.blacklist.setdefault(_key(name), []).extend(keys(banned))
+
+    def clean(self, category: str, names: Collection[str], whole: bool) -> list[str]:
+        """The names that a label may go by, best first. Class names of whole images keep their positional words."""
+        cleaned = [self._spell(category, name, whole) for name in names if name.strip()]
+        if not whole and cleaned and _key(cleaned[0]) in self.ignore:
+            return []
+        preferred = [self.synonyms[_key(name)] for name in cleaned if _key(name) in self.synonyms]
+        cleaned = preferred + [name for name in cleaned if _key(name) not in self.synonyms]
+        keys = {_key(name) for name in cleaned}
+        cleaned += [name for group in self.same if keys.intersection(group) for name in group]
+        banned = {other for name in cleaned for other in self.blacklist.get(_key(name), ())}
+        return list(dict.fromkeys(name for name in cleaned if _key(name) not in banned))
+
+    def _spell(self, category: str, name: str, whole: bool) -> str:
+        name = " ".join(unicodedata.normalize("NFC", name).lower().split())
+        if suffix := _SUFFIXES.get(category):
+            return re.sub(r" - |/", "-", name.removesuffix(suffix)).replace(" ", "_") + suffix
+        words = [word for word in _key(name).split() if word not in self.positional]
+        shortened = not whole and 0 < len(words) < len(_key(name).split())
+        return " ".join(words) if shortened and _key(name) not in self.synonyms else name
+
+
+def _key(name: str) -> str:
+    return name.lower().replace("_", " ")
+
+
+def load_rules(extra: Any = None, where: str = "rules", *, built_in: bool = True) -> Rules:
+    rules = Rules()
+    if built_in:
+        rules.add(read_yaml(Path(__file__).with_name("merging.yaml")), "merging.yaml")
+    rules.add(extra or {}, where)
+    return rules
+
+
+class _Claim(NamedTuple):
+    concept: str
+    source: str
+    area: float
+
+
+def merge(labels: pd.DataFrame, rules: Rules, min_images: int, min_coverage: float) -> pd.DataFrame:
+    """`labels` with each one's `concept` (empty if dropped) and the `outcome` in words."""
+    labels = labels.sort_values(["frequency", "coverage"], ascending=False, kind="stable")
+    claims: dict[tuple[str, str], _Claim] = {}
+    concepts = []
+    for label in labels.itertuples():
+        settled, whole = getattr(label, "settled", False), getattr(label, "whole", False)
+        names = list(label.names) if settled else rules.clean(label.category, label.names, whole)
+        area = label.coverage / label.frequency
+        owners = [claims[label.category, _key(name)] for name in names if (label.category, _key(name)) in claims]
+        free = [name for name in names if (label.category, _key(name)) not in claims]
+        if settled:
+            concept = rules.synonyms.get(_key(names[0]), names[0])
+        elif foreign := [owner for owner in owners if owner.source != label.source]:
+            # Broden would take a spare synonym here, which is how it came to hold both `bus` and `autobus`.
+            concept = foreign[0].concept
+        elif free:
+            concept = free[0]
+        else:
+            concept = min(owners, key=lambda owner: abs(owner.area - area)).concept if owners else ""
+        claims |= {(label.category, _key(name)): _Claim(concept, label.source, area) for name in free}
+        concepts.append(concept)
+
+    labels = labels.assign(concept=concepts)
+    totals = labels.groupby("concept")[["frequency", "coverage"]].transform("sum")
+    outcome = pd.Series("kept", labels.index)
+    outcome[labels["concept"].map(plain) != [plain(names[0].lower()) for names in labels["names"]]] = "renamed"
+    outcome[labels["concept"].duplicated()] = "merged"
+    outcome[totals["coverage"] < min_coverage] = f"dropped: covers under {min_coverage:g} images"
+    outcome[totals["frequency"] < min_images] = f"dropped: in under {min_images} images"
+    outcome[labels["concept"] == ""] = "dropped: no usable name"
+    return labels.assign(concept=labels["concept"].mask(outcome.str.startswith("dropped"), ""), outcome=outcome)
+
+
+def merge_labels(
+    labels: pd.DataFrame, *, min_images: int = 1, min_coverage: float = 0.0, rules: dict[str, Any] | None = None
+) -> pd.DataFrame:
+    """Merge source labels as a build does, adding the columns `concept` (empty if dropped) and `outcome`.
+
+    `labels` has the columns source, category, names (a tuple of synonyms), frequency and coverage.
+    """
+    if missing := {"source", "category", "names", "frequency", "coverage"} - set(labels.columns):
+        raise InputError(f"The table of labels lacks the columns {sorted(missing)}.")
+    return merge(labels, load_rules(rules), min_images, min_coverage)

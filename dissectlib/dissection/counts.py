@@ -1,0 +1,56 @@
+"""Pixel counts, image by image. Every statistic is a sum of these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+_CHUNK = 1 << 22  # entries summed at a time
+
+
+@dataclass(frozen=True)
+class Counts:
+    areas: sparse.csr_array  # (image, unit): pixels in the unit's mask
+    truths: sparse.csr_array  # (image, concept): pixels that show the concept
+    overlaps: sparse.csr_array  # (image, unit · concepts + concept): pixels in both
+    present: np.ndarray  # (image, category): whether the image counts in that category's unions
+
+    def totals(self, images: Sequence[int] | np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In int64: intersect (unit, concept), activation (unit, category) and truth (concept), over these images."""
+        count, units = self.areas.shape
+        weights = np.ones(count, np.int64) if images is None else np.bincount(images, minlength=count)
+        intersect = _weighted_sum(weights[None], self.overlaps).reshape(units, -1)
+        return (
+            intersect,
+            _weighted_sum(self.present.T * weights, self.areas).T,
+            _weighted_sum(weights[None], self.truths)[0],
+        )
+
+    def iou(self, category: np.ndarray, images: Sequence[int] | np.ndarray | None = None) -> np.ndarray:
+        """IoU (unit, concept), where `category` gives each concept's column in `present`."""
+        intersect, activation, truth = self.totals(images)
+        return ratio(intersect, activation[:, category] + truth - intersect)
+
+
+def ratio(intersect: np.ndarray, union: np.ndarray) -> np.ndarray:
+    return np.divide(intersect, union, out=np.zeros(np.broadcast(intersect, union).shape), where=union > 0)
+
+
+def _weighted_sum(weights: np.ndarray, matrix: sparse.csr_array) -> np.ndarray:
+    """weights @ matrix, widening only a part of the matrix to int64 at a time."""
+    step = max(1, matrix.shape[0] * _CHUNK // max(matrix.nnz, 1))
+    total = np.zeros((len(weights), matrix.shape[1]), np.int64)
+    for start in range(0, matrix.shape[0], step):
+        total += weights[:, start : start + step] @ (
+            matrix if step >= matrix.shape[0] else matrix[start : start + step]
+        )
+    return total
+
+
+def from_rows(lengths: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_array:
+    """A sparse matrix that shares the memory of its columns and values."""
+    starts = np.concatenate([[0], np.cumsum(lengths)])
+    if columns.dtype == np.int32 and starts[-1] < 2**31:
+        starts = starts.astype(np.int32)
+    return sparse.csr_array((values, columns, starts), shape=(len(lengths), width))

@@ -1,0 +1,52 @@
+"""The result tables of NetDissect and NetDissect-Lite."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from dissectlib.dissection.scores import Scores
+from dissectlib.errors import InputError
+from dissectlib.tables import numbers, read_table
+
+
+class NetDissectResult(Scores):
+    """What a NetDissect table holds: each unit's best concept, overall and in each category."""
+
+    def __init__(self, name: str, units: pd.DataFrame, best: pd.DataFrame) -> None:
+        self.name, self._units, self._best = name, units, best
+        self.categories = tuple(dict.fromkeys(best["category"]))
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {len(self._units):,} units, {self.unique_detectors().sum()} unique detectors"
+
+    @property
+    def units(self) -> pd.DataFrame:
+        return self._units.copy()
+
+    def _best_by_category(self) -> pd.DataFrame:
+        return self._best
+
+
+def read_netdissect(csv_path: str | Path) -> NetDissectResult:
+    """A `tally.csv` or `<layer>-result.csv`. Its units count from 1; ours, and those returned here, count from 0."""
+    table = read_table(csv_path, ["unit", "category", "label", "score"])
+    categories = [name.removesuffix("-iou") for name in table.columns if name.endswith("-iou")]
+    if table.empty or not categories or any(f"{category}-label" not in table for category in categories):
+        raise InputError(
+            f"{csv_path} is no NetDissect result: it needs rows, and a -label and -iou column per category."
+        )
+    unit = numbers(table, "unit", whole=True) - 1
+    if (wrong := unit.duplicated() | (unit < 0)).any():
+        raise InputError(f"{csv_path}, line {wrong.idxmax()}: units must count from 1 and stand once each.")
+
+    def part(label: str, category: object, score: str) -> pd.DataFrame:
+        iou = numbers(table, score)
+        if (wrong := ~iou.between(0, 1)).any():
+            raise InputError(f"{csv_path}, line {wrong.idxmax()}: {score} is no IoU from 0 to 1. Restore the file.")
+        names = table[label].where((table[label] != "") & (iou > 0))  # the blank label is NetDissect's label 0
+        return pd.DataFrame({"unit": unit, "label": names, "category": category, "iou": iou})
+
+    units = part("label", table["category"].str.lower(), "score").set_index("unit").sort_index()
+    units["category"] = units["category"].where(units["label"].notna())
+    best = pd.concat([part(f"{category}-label", category, f"{category}-iou") for category in categories])
+    return NetDissectResult(Path(csv_path).name, units, best)

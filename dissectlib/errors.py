@@ -1,0 +1,13 @@
+"""The one exception for a user's mistake."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names it, the cause and the remedy."""
+
+
+def nearest(name: str, valid: Iterable[str], count: int = 6) -> str:
+    """The valid names that most resemble a wrong one, for a message."""
+    return ", ".join(difflib.get_close_matches(str(name), [str(item) for item in valid], n=count, cutoff=0))

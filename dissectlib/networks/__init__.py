@@ -1,0 +1,1 @@
+"""Loading a network, naming its layers and running it."""

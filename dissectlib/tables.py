@@ -1,0 +1,158 @@
+"""Text that users type or save: tables, lists and YAML files. And CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from dissectlib.errors import InputError, nearest
+
+# What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from None
+
+
+def read_table(path: Path | str, columns: Sequence[str | tuple[str, ...]]) -> pd.DataFrame:
+    """A table of strings, indexed by line number, with lower-case column names.
+
+    The header is the first line that holds all of `columns`, under comma, semicolon or tab. A tuple gives a
+    column's alternative names; it comes back under the first. Empty rows and repeats of the header are skipped.
+    """
+    path = Path(path)
+    text = read_text(path)
+    wanted = [(column,) if isinstance(column, str) else column for column in columns]
+    for separator in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        try:
+            for cells in reader:
+                header = [_unguard(cell.strip()).lower() for cell in cells]
+                if all(any(name in header for name in names) for names in wanted):
+                    table = _body(path, header, ((reader.line_num, row) for row in reader))
+                    found = {next(name for name in names if name in header): names[0] for names in wanted}
+                    return table.rename(columns=found)
+                if reader.line_num > 50:
+                    break
+        except csv.Error as error:
+            raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from None
+    listed = ", ".join(" or ".join(names) for names in wanted)
+    raise InputError(f"{path}: no header line with the columns {listed}. Separate them by comma, semicolon or tab.")
+
+
+def _body(path: Path, header: list[str], lines: Iterable[tuple[int, list[str]]]) -> pd.DataFrame:
+    named = [place for place, name in enumerate(header) if name]
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f"{path}: the column {repeated[0]!r} stands twice in the header. Rename or remove one.")
+    rows = {}
+    for line, cells in lines:
+        cells = [_unguard(cell.strip()) for cell in cells] + [""] * (len(header) - len(cells))
+        if any(cells[named[-1] + 1 :]) and len(cells) > len(header):
+            raise InputError(f"{path}, line {line}: more cells than the header has. Quote cells that hold a separator.")
+        row = [cells[place] for place in named]
+        if any(row) and any(cells[place].lower() != header[place] for place in named):
+            rows[line] = row
+    table = pd.DataFrame(list(rows.values()), index=list(rows), columns=[header[p] for p in named], dtype=object)
+    table.attrs["path"] = str(path)
+    return table
+
+
+def numbers(table: pd.DataFrame, column: str, *, whole: bool = False) -> pd.Series:
+    """A column of `read_table` as numbers. A decimal comma is accepted; grouped thousands are not."""
+    text = table[column].astype(str)
+    values = pd.to_numeric(text.str.replace(",", ".", regex=False), errors="coerce")
+    wrong = ~(values.abs() < 2**63)
+    if whole:
+        wrong |= (values % 1 != 0) | text.str.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}")
+    if wrong.any():
+        line = wrong.idxmax()
+        raise InputError(
+            f"{table.attrs['path']}, line {line}: {column} is {text[line]!r}. "
+            f"Write a plain {'whole ' if whole else ''}number, without grouping or units."
+        )
+    return values.astype("int64" if whole else "float64")
+
+
+def write_table(table: pd.DataFrame, path: Path | str, *, index: bool = False) -> None:
+    """Write CSV in which no text can run as a formula: such cells get an apostrophe, which `read_table` removes."""
+    table = (table.reset_index() if index else table).rename(columns=_guard)
+    texts = [name for name, kind in table.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]
+    table = table.copy()
+    for name in texts:
+        table[name] = table[name].astype(object).map(_guard)
+    table.to_csv(path, index=False, lineterminator="\n")
+
+
+def _guard(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def _unguard(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text: YAML's own guesses turn `no` into False and `4.10` into 4.1."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        keys = [str(key.value).lower() for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"{repeated[0]!r} stands twice, from line {node.start_mark.line + 1} on")
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    """A YAML file as dictionaries, lists and strings. `typed` and `settings` give the strings their types."""
+    try:
+        return yaml.load(read_text(path), _TextLoader)
+    except yaml.YAMLError as error:
+        cause = " ".join(re.sub(r'in "<unicode string>", |:\n.*\n *\^', " ", str(error)).split())
+        raise InputError(f"{path} is not valid YAML: {cause}. Indent with spaces; write paths with /.") from None
+
+
+def settings(given: Any, defaults: dict[str, Any], where: str) -> dict[str, Any]:
+    """`defaults`, overridden by a mapping that a user wrote. Each value is parsed by its default's type."""
+    result = dict(defaults)
+    for key, value in typed(given, {}, where).items():
+        name = str(key).lower()
+        if name not in defaults:
+            raise InputError(f"{where}: {key!r} is not a setting. The nearest are: {nearest(name, defaults)}.")
+        result[name] = typed(value, defaults[name], f"{where}: {name}")
+    return result
+
+
+def typed(value: Any, like: Any, where: str) -> Any:
+    """`value` in the type of `like`. A list may be typed as `a,b` or `[a, b]`; its items follow `like`'s first."""
+    if isinstance(like, dict) and (isinstance(value, dict) or value in ("", None)):
+        return value or {}
+    if isinstance(like, list | tuple):
+        if isinstance(value, str):
+            value = [item.strip(" '\"") for item in re.sub(r"^\[(.*)\]$", r"\1", value.strip()).split(",")]
+            value = [item for item in value if item]
+        if isinstance(value, list | tuple):
+            return [typed(item, like[0], where) for item in value] if like else list(value)
+    truth = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+    parsers: dict[type, Callable[[str], Any]] = {
+        bool: lambda text: truth[text.lower()],
+        int: int,
+        float: float,
+        str: str,
+    }
+    if type(like) in parsers and not isinstance(value, dict | list):
+        try:
+            return parsers[type(like)](str(value).strip())
+        except (KeyError, ValueError):
+            pass
+    kinds = {bool: "true or false", int: "a whole number", float: "a number", str: "text", dict: "`name: value` lines"}
+    raise InputError(f"{where} must be {kinds.get(type(like), 'a list')}, not {value!r}.")
