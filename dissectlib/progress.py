@@ -11,12 +11,14 @@ Result = TypeVar("Result")
 
 
 def track(items: Iterable[Item], title: str, total: int | None = None) -> Iterable[Item]:
-    """Iterate under a progress bar. `DISSECTLIB_PROGRESS=0` hides it, as stored notebook runs need."""
-    if os.environ.get("DISSECTLIB_PROGRESS") == "0":
+    """Iterate under a progress bar. DISSECTLIB_PROGRESS=0 hides it, and `text` draws it as text even in a notebook."""
+    mode = os.environ.get("DISSECTLIB_PROGRESS")
+    if mode == "0":
         return items
-    from tqdm.auto import tqdm
+    from tqdm import auto, std
 
-    return tqdm(items, desc=title, total=total, leave=False, disable=None)
+    bar = std.tqdm if mode == "text" else auto.tqdm
+    return bar(items, desc=title, total=total, leave=False, delay=0.5, disable=False if mode == "text" else None)
 
 
 def core_count() -> int:

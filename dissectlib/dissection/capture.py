@@ -1,7 +1,6 @@
 """Running a network over a concept set."""
 
 import math
-import mmap
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import load_concepts
-from dissectlib.dissection.spool import block_size, require_finite
+from dissectlib.dissection.spool import require_finite, split_blocks
 from dissectlib.errors import InputError
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import load_network
@@ -37,18 +36,16 @@ class Run:
         self.concepts, self.network = load_concepts(concepts), load_network(network)
         self.survey = Survey(self.network, self.concepts.image_size)
         self.layers = self.survey.resolve(layers)
-        self.data_key, self.network_key = self.concepts._fingerprint(), self.survey.key()
+        self.data_key, self.network_fingerprint = self.concepts._fingerprint(), self.network._fingerprint()
         self.names = list(self.concepts.images["name"])
 
     def key(self, layer: Layer) -> str:
         """Of one layer's maps."""
-        return cache.digest(
-            self.network_key, self.data_key, layer.module, layer.call, layer.path, layer.layout, layer.shape
-        )
+        place = layer.module, layer.call, layer.path, layer.layout, layer.shape
+        return cache.digest(self.network_fingerprint, self.survey.key(), self.data_key, place)
 
     def blocks(self, layers: Sequence[Layer]) -> list[range]:
-        size = block_size(sum(math.prod(layer.shape) for layer in layers))
-        return [range(start, min(start + size, len(self.concepts))) for start in range(0, len(self.concepts), size)]
+        return split_blocks(len(self.concepts), sum(math.prod(layer.shape) for layer in layers))
 
     def stream(self, layers: Sequence[Layer], blocks: Sequence[range]) -> Generator[dict[str, np.ndarray], None, None]:
         """The maps of each block. The next blocks' images are decoded meanwhile."""
@@ -65,7 +62,10 @@ def capture(
     network: "Model", concepts: ConceptSet | str | Path, *, layers: Sequence[str] | None = None, device: "Device" = None
 ) -> dict[str, np.memmap]:
     """Each layer's whole maps (image, unit, height, width), as a read-only array on disk in the cache."""
-    run = Run(network, concepts, layers, device)
+    return capture_run(Run(network, concepts, layers, device))
+
+
+def capture_run(run: Run) -> dict[str, np.memmap]:
     paths = {layer.name: stored_maps(run, layer) for layer in run.layers}
     with ExitStack() as locks:
         for path in sorted(set(paths.values())):
@@ -103,17 +103,3 @@ def _write(run: Run, layers: Sequence[Layer]) -> None:
             for name, file in files.items():
                 require_finite(maps[name], name, run.names[block.start : block.stop])
                 file.write(maps[name].data)
-
-
-def read_block(maps: np.ndarray, block: range) -> np.ndarray:
-    """Some images' maps. A whole file is read through a mapping of its own, so that its pages leave memory again."""
-    if (
-        isinstance(maps, np.memmap)
-        and isinstance(maps.base, mmap.mmap)
-        and maps.mode == "r"
-        and maps.flags.c_contiguous
-    ):
-        offset = maps.offset + block.start * maps.strides[0]
-        return np.asarray(np.memmap(str(maps.filename), maps.dtype, "r", offset, (len(block), *maps.shape[1:])))
-    part = maps[block.start : block.stop]
-    return np.asarray(part.detach().float().cpu() if hasattr(part, "detach") else part)

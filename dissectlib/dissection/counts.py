@@ -20,27 +20,22 @@ class Counts:
         """In int64: intersect (unit, concept), activation (unit, category) and truth (concept), over these images."""
         count, units = self.areas.shape
         weights = np.ones(count, np.int64) if images is None else np.bincount(images, minlength=count)
-        intersect = _weighted_sum(weights[None], self.overlaps).reshape(units, -1)
+        intersect = weighted_sum(weights[None], self.overlaps).reshape(units, -1)
         return (
             intersect,
-            _weighted_sum(self.present.T * weights, self.areas).T,
-            _weighted_sum(weights[None], self.truths)[0],
+            weighted_sum(self.present.T * weights, self.areas).T,
+            weighted_sum(weights[None], self.truths)[0],
         )
-
-    def iou(self, category: np.ndarray, images: Sequence[int] | np.ndarray | None = None) -> np.ndarray:
-        """IoU (unit, concept), where `category` gives each concept's column in `present`."""
-        intersect, activation, truth = self.totals(images)
-        return ratio(intersect, activation[:, category] + truth - intersect)
 
 
 def ratio(intersect: np.ndarray, union: np.ndarray) -> np.ndarray:
     return np.divide(intersect, union, out=np.zeros(np.broadcast(intersect, union).shape), where=union > 0)
 
 
-def _weighted_sum(weights: np.ndarray, matrix: sparse.csr_array) -> np.ndarray:
-    """weights @ matrix, widening only a part of the matrix to int64 at a time."""
+def weighted_sum(weights: np.ndarray, matrix: sparse.csr_array) -> np.ndarray:
+    """weights @ matrix, widening only a part of the matrix to the weights' type at a time."""
     step = max(1, matrix.shape[0] * _CHUNK // max(matrix.nnz, 1))
-    total = np.zeros((len(weights), matrix.shape[1]), np.int64)
+    total = np.zeros((len(weights), matrix.shape[1]), weights.dtype)
     for start in range(0, matrix.shape[0], step):
         total += weights[:, start : start + step] @ (
             matrix if step >= matrix.shape[0] else matrix[start : start + step]

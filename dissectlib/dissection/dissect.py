@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -15,15 +14,16 @@ from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import load_concepts
 from dissectlib.dissection import geometry, storage
-from dissectlib.dissection.capture import Run, open_maps, read_block, stored_maps
+from dissectlib.dissection.capture import Run, open_maps, stored_maps
 from dissectlib.dissection.labels import Labels
+from dissectlib.dissection.maps import fill, maps_shape, spooled
 from dissectlib.dissection.result import Dissection
-from dissectlib.dissection.spool import Spool, block_size, disk_needed
+from dissectlib.dissection.spool import Spool, disk_needed, split_blocks
 from dissectlib.dissection.tally import tally
 from dissectlib.dissection.team import Team, TorchTeam
 from dissectlib.errors import InputError
 from dissectlib.networks.running import Layer
-from dissectlib.progress import threaded, track
+from dissectlib.progress import threaded
 
 if TYPE_CHECKING:
     from dissectlib.dissection.capture import Device, Model
@@ -57,7 +57,7 @@ def dissect(
     network_record = {
         "name": run.network.name,
         "origin": run.network._origin,
-        "fingerprint": run.network._fingerprint(),
+        "fingerprint": run.network_fingerprint,
     }
     common = _settings(run.concepts, run.data_key, quantile, upsampling) | {"network": network_record}
     common |= {"input_size": list(run.survey.size), "mean": list(run.network.mean), "std": list(run.network.std)}
@@ -86,13 +86,13 @@ def _compute(run: Run, layers: dict[Path, Layer], settings: dict[str, Any], team
         spools[layer.name] = spool = Spool(work, shape, quantile)
         needed += max(0, disk_needed(shape, len(blocks[0]), quantile) - 6 * sum(spool.sizes.values()))
     cache.require_space(needed, "Dissecting")
-    labels = Labels(run.concepts, run.data_key, len(blocks[0]))
+    labels = Labels(run.concepts, run.data_key, blocks)
     labels.check(own)
 
     live = []
     for layer in layers.values():
         if (path := stored_maps(run, layer)).exists():
-            _fill(spools[layer.name], open_maps(path), layer.name, labels, own)
+            fill(spools[layer.name], open_maps(path), {block: blocks[block] for block in own}, layer.name, run.names)
         else:
             live.append(layer)
     waiting = [block for block in own if any(block not in spools[layer.name].sizes for layer in live)]
@@ -122,42 +122,15 @@ def dissect_maps(
     """
     geometry.check_settings(quantile, "bilinear")
     concepts = load_concepts(concepts)
-    shape = tuple(int(side) for side in getattr(maps, "shape", ()))
-    if len(shape) not in (2, 4) or shape[0] != len(concepts) or 0 in shape:
-        raise InputError(
-            f"The maps have the shape {shape}, but {concepts.name} needs ({len(concepts)}, units, height, width)."
-        )
-    shape = (*shape, 1, 1)[:4]
-    height, width = concepts.image_size
-    if (
-        abs(shape[2] * width - shape[3] * height)
-        > 4 * max(height, width)
-        > abs(shape[1] * width - shape[2] * height) * 4
-    ):
-        raise InputError(
-            f"The maps have the shape {shape}, which looks channels-last. Move the units to the second axis."
-        )
+    shape = maps_shape(maps, concepts)
     fingerprint = concepts._fingerprint()
-    labels = Labels(concepts, fingerprint, block_size(math.prod(shape[1:])))
+    labels = Labels(concepts, fingerprint, split_blocks(shape[0], math.prod(shape[1:])))
     labels.check(range(len(labels.blocks)))
     settings = _settings(concepts, fingerprint, quantile, "bilinear")
     settings["network"] = {"name": "given maps", "origin": None, "fingerprint": None}
     settings["geometry"] = list(map(list, geometry.resized(shape[2:], concepts.mask_size)))
-    cache.require_space(disk_needed(shape, len(labels.blocks[0]), quantile), "Dissecting")
-    with tempfile.TemporaryDirectory(dir=cache.root()) as folder:
-        spool = Spool(Path(folder), shape, quantile)
-        _fill(spool, maps, layer, labels, range(len(labels.blocks)))
+    with spooled(maps, concepts, quantile, layer) as spool:
         return _result(layer, spool, labels, settings, Team())
-
-
-def _fill(spool: Spool, maps: Any, layer: str, labels: Labels, blocks: range) -> None:
-    names = list(labels.concepts.images["name"])
-    waiting = [block for block in blocks if block not in spool.sizes]
-    # Sliced on this thread: other frameworks' arrays may not be safe to share.
-    parts = ((read_block(maps, labels.blocks[block]), labels.blocks[block]) for block in waiting)
-    sifted = threaded(lambda part: spool.sift(part[0], layer, names[part[1].start : part[1].stop]), parts)
-    for block, stored in zip(track(waiting, f"Reading {layer}"), sifted, strict=True):
-        spool.keep(block, stored)
 
 
 def _result(layer: str, spool: Spool, labels: Labels, settings: dict[str, Any], team: Team) -> Dissection:

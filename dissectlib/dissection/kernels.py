@@ -97,9 +97,10 @@ def prune(
 
 
 @_compiled
-def histogram(ids: np.ndarray, ends: np.ndarray, bits: np.ndarray, low: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """Count each unit's values above `low` in bins of 2^shift float32 steps. One more bin takes all higher ones."""
-    counts = np.zeros((len(low), BINS + 2), np.int32)
+def histogram(
+    ids: np.ndarray, ends: np.ndarray, bits: np.ndarray, low: np.ndarray, shift: np.ndarray, counts: np.ndarray
+) -> None:
+    """Add each unit's values to its bins: those up to `low`, BINS bins of 2^shift float32 steps, and all higher ones."""
     start = 0
     for place in range(len(ids)):
         unit = ids[place] % len(low)
@@ -107,7 +108,6 @@ def histogram(ids: np.ndarray, ends: np.ndarray, bits: np.ndarray, low: np.ndarr
         for entry in range(start, ends[place]):
             row[max(min((_rank(bits[entry]) - first) >> step, BINS), -1) + 1] += 1
         start = ends[place]
-    return counts[:, 1:]
 
 
 @_compiled

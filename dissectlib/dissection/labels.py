@@ -27,11 +27,11 @@ def word_count(mask_size: tuple[int, int]) -> int:
 
 
 class Labels:
-    def __init__(self, concepts: ConceptSet, fingerprint: str, block: int) -> None:
+    def __init__(self, concepts: ConceptSet, fingerprint: str, blocks: list[range]) -> None:
         if concepts.concepts.empty:
             raise InputError(f"{concepts.name} has no concepts to compare units with. Build it with masks or colours.")
         self.concepts = concepts
-        self.blocks = [range(start, min(start + block, len(concepts))) for start in range(0, len(concepts), block)]
+        self.blocks = blocks
         self._category = np.array([concepts.categories.index(name) for name in concepts.concepts["category"]])
         if fingerprint not in _kept:
             _kept.clear()

@@ -1,6 +1,6 @@
 """The Dissection: one layer's result, as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import pandas as pd
 
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.dissection import storage
-from dissectlib.dissection.counts import Counts
+from dissectlib.dissection.counts import Counts, ratio
 from dissectlib.dissection.scores import CUT, Scores
 from dissectlib.errors import InputError
 
@@ -93,6 +93,29 @@ class Dissection(Scores):
         table["unit"] += 1
         return table.sort_values("score", ascending=False, kind="stable").reset_index(drop=True)
 
+    def assess(self, *, seed: int = 0, cut: float = CUT, resamples: int = 500, permutations: int = 999) -> pd.DataFrame:
+        """How far each unit's label can be trusted, from the saved counts alone.
+
+        Resampling the images gives `iou_low` and `iou_high` (the 5% and 95% points), `stability` (how often the label
+        wins) and `runner_up`. Shuffling them gives `chance`, an IoU that the best of all concepts passes in 5% of
+        shuffles, and `q_value`. A label is `reliable` if iou_low > cut, stability > 0.9 and q_value < 0.05.
+        """
+        from dissectlib.dissection.uncertainty import assess
+
+        return assess(self, seed, cut, resamples, permutations)
+
+    def held_out(self, *, seed: int = 0, share: float = 0.5) -> pd.DataFrame:
+        """Choose labels on some images, and score them on the `share` held out: label, iou, and both as held out."""
+        from dissectlib.dissection.uncertainty import held_out
+
+        return held_out(self, seed, share)
+
+    def image_curve(self, *, seed: int = 0, cut: float = CUT, repeats: int = 5) -> pd.DataFrame:
+        """Results against the number of images: the counts, and how many labels hold on as many other images."""
+        from dissectlib.dissection.uncertainty import image_curve
+
+        return image_curve(self, seed, cut, repeats)
+
     def save(self, folder: str | Path) -> None:
         """Write the result into a folder, as one file that holds no pickle."""
         header = {"layer": self.layer, "categories": self.categories, "settings": self.settings}
@@ -129,6 +152,12 @@ class Dissection(Scores):
             )
         return concepts
 
+    def _on(self, images: np.ndarray) -> "Dissection":
+        """The scores on some of the images, with T fixed. Its top images are still those of the whole set."""
+        part = replace(self)
+        vars(part)["_totals"] = self._counts.totals(images)
+        return part
+
     def _unit(self, unit: int) -> int:
         if not 0 <= unit < len(self._thresholds):
             raise InputError(f"{self.layer} has no unit {unit}. Its units count from 0 to {len(self._thresholds) - 1}.")
@@ -144,7 +173,8 @@ class Dissection(Scores):
 
     @cached_property
     def _iou(self) -> np.ndarray:
-        return self._counts.iou(self._category)
+        intersect, activation, truth = self._totals
+        return ratio(intersect, activation[:, self._category] + truth - intersect)
 
     def _best(self, columns: np.ndarray) -> pd.DataFrame:
         """Each unit's best concept among some. Concepts are in the order of their numbers, so a tie goes to the lowest."""

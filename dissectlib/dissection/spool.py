@@ -19,7 +19,7 @@ from dissectlib import cache
 from dissectlib.dissection import kernels
 from dissectlib.dissection.team import Arrays, Team
 from dissectlib.errors import InputError
-from dissectlib.progress import threaded
+from dissectlib.progress import core_count, threaded
 
 Result = TypeVar("Result")
 STORED = ("ids", "ends", "cells", "values")
@@ -36,14 +36,15 @@ def _floats(ranks: np.ndarray) -> np.ndarray:
     return _ranks(ranks.astype(np.int32)).astype(np.int32).view(np.float32)
 
 
-def block_size(values_per_image: int) -> int:
-    """Images in a block: 64, or as many as keep its maps within 128 MB."""
-    return max(1, min(64, (1 << 25) // values_per_image))
-
-
 def disk_needed(shape: Sequence[int], block: int, quantile: float) -> float:
     """Bytes, if every high value stood alone and kept all eight of its neighbours."""
     return 8 * math.prod(shape[1:]) * min(shape[0], shape[0] * 9 * quantile * _GROWTH + 2 * block)
+
+
+def split_blocks(images: int, values_per_image: int) -> list[range]:
+    """Blocks of 64 images, or of as many as keep their maps within 128 MB."""
+    size = max(1, min(64, (1 << 25) // values_per_image))
+    return [range(start, min(start + size, images)) for start in range(0, images, size)]
 
 
 def require_finite(maps: np.ndarray, layer: str, names: Sequence[str]) -> None:
@@ -70,61 +71,58 @@ class Spool:
                 self._note(int(path.stem), load_file(path))
             except SafetensorError:  # cut off by a power failure; it is computed again
                 path.unlink()
-        self._pruned_size = self.k * self.units
+        self._pruned_size = self._least_size = 3 * self.k * self.units  # high values, and their share of neighbours
 
     def add(self, block: int, maps: np.ndarray, layer: str, names: Sequence[str]) -> None:
         """Store what matters of one block's maps."""
-        self.keep(block, self.sift(maps, layer, names))
-
-    def sift(self, maps: np.ndarray, layer: str, names: Sequence[str]) -> Arrays:
-        """What matters of some maps. Safe to call from several threads."""
         maps = np.require(maps, np.float32, "C").reshape(len(maps), self.units, -1)
-        peaks, bound = kernels.peaks(maps), self.bound
+        peaks = kernels.peaks(maps)
         require_finite(peaks, layer, names)
         cells = np.empty(maps.size, np.uint16 if maps.shape[2] <= 1 << 16 else np.uint32)
         values = np.empty(maps.size, np.float32)
-        ids, ends = kernels.sift(maps, peaks, bound, self.width, cells, values)
+        ids, ends = kernels.sift(maps, peaks, self.bound, self.width, cells, values)
         size = ends[-1] if len(ends) else 0
-        return {
-            "ids": ids,
-            "ends": ends,
-            "cells": cells[:size],
-            "values": values[:size],
-            "peaks": peaks,
-            "bound": bound,
-        }
-
-    def keep(self, block: int, stored: Arrays) -> None:
+        stored = dict(zip(STORED, (ids, ends, cells[:size], values[:size]), strict=True))
+        stored |= {"peaks": peaks, "bound": self.bound}
         self._write(block, stored)
         self._note(block, stored)
         if sum(self.sizes.values()) > _GROWTH * self._pruned_size:
-            self.bound = self.thresholds(Team())
+            self.bound = self.thresholds(Team(), slack=1.1)
             self.sizes = dict(self.each(self._prune))
-            self._pruned_size = max(self.k * self.units, sum(self.sizes.values()))
+            self._pruned_size = max(self._least_size, sum(self.sizes.values()))
 
     def each(self, work: Callable[[int, Arrays], Result]) -> Iterator[Result]:
         """`work` on every block, in order, on threads."""
-        return threaded(lambda block: work(block, load_file(self.folder / f"{block}.block")), sorted(self.sizes))
+        return threaded(lambda block: work(block, self._read(block)), sorted(self.sizes))
 
-    def thresholds(self, team: Team) -> np.ndarray:
-        """Each unit's k-th largest value over the team's spools, exactly, by narrowing histograms in at most 4 passes."""
+    def thresholds(self, team: Team, slack: float = 0) -> np.ndarray:
+        """Each unit's k-th largest value over the team's spools, exactly, by at most four narrowing histograms.
+
+        With `slack`, it settles for a lower value that at most slack · k values reach.
+        """
         low, high = team.combine(_ranks(self.bound), "MAX"), team.combine(_ranks(self.highest), "MAX")
-        while (low < high).any():  # T lies from low to high, and every value above low is stored
+        while (unsettled := low < high).any():  # T lies from low to high, and every value above low is stored
             shift = np.frexp(np.maximum(high - low - 1, 0) // kernels.BINS)[1].astype(np.int64)
-            counts = team.combine(self._histogram(low, shift), "SUM")
-            reached = (counts[:, ::-1].cumsum(1) >= self.k).sum(1)  # the bins up to and including T's
-            open_, start = low < high, low + ((reached - 1) << shift)
-            high = np.where(open_, np.where(reached, np.minimum(high, start + (1 << shift)), low), high)
-            low = np.where(open_ & (reached > 0), start + 1, low)
+            above = team.combine(self._histogram(low, shift), "SUM")[:, ::-1].cumsum(1)[:, ::-1]
+            reached = (above >= self.k).sum(1)  # the bins up to and including T's
+            start = low + ((reached - 1) << shift)
+            high = np.where(unsettled, np.where(reached, np.minimum(high, start + (1 << shift)), low), high)
+            low = np.where(unsettled & (reached > 0), start + 1, low)
+            high = np.where(above[np.arange(self.units), reached - 1] <= slack * self.k, low, high) if slack else high
         return _floats(low) + np.float32(0)  # -0.0 becomes 0.0
 
     def _histogram(self, low: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        counts = np.zeros((self.units, kernels.BINS + 1), np.int64)
-        for part in self.each(
-            lambda _, s: kernels.histogram(s["ids"], s["ends"], s["values"].view(np.int32), low, shift)
-        ):
-            counts += part
-        return counts
+        def count(blocks: list[int]) -> np.ndarray:
+            counts = np.zeros((self.units, kernels.BINS + 2), np.int64)
+            for stored in map(self._read, blocks):
+                kernels.histogram(stored["ids"], stored["ends"], stored["values"].view(np.int32), low, shift, counts)
+            return counts[:, 1:]
+
+        shares = min(core_count(), 8)
+        return np.sum(list(threaded(count, [list(self.sizes)[first::shares] for first in range(shares)])), axis=0)
+
+    def _read(self, block: int) -> Arrays:
+        return load_file(self.folder / f"{block}.block")
 
     def _prune(self, block: int, stored: Arrays) -> tuple[int, int]:
         ids, ends, cells, values = (stored[name] for name in STORED)

@@ -30,8 +30,9 @@ class _Output(NamedTuple):
 class Survey:
     """The layers of a network at one image size. Layers are named `module`, `module#2` (call) or `module[0]` (output)."""
 
-    def __init__(self, network: Network, image_size: tuple[int, int]) -> None:
+    def __init__(self, network: Network, image_size: int | tuple[int, int]) -> None:
         self.network = network
+        image_size = (image_size, image_size) if isinstance(image_size, int) else image_size
         for size in [network.size] if network.size else dict.fromkeys([image_size, network._native_size or image_size]):
             self.size = size
             try:
@@ -75,9 +76,9 @@ class Survey:
         self._computation = tracer.sha.hexdigest()
 
     def key(self) -> str:
-        """Covers the weights, the computation and the preprocessing."""
+        """Covers what the network's fingerprint does not: the computation, and the size that it ran at."""
         kinds = [(name, type(part).__name__) for name, part in self.network.module.named_modules()]
-        return cache.digest(self.network._fingerprint(), self._computation, kinds, self.size)
+        return cache.digest(self._computation, kinds, self.size)
 
     def resolve(self, names: str | Sequence[str] | None) -> list[Layer]:
         """The named layers, or the default ones."""

@@ -81,6 +81,7 @@ def load_network(
         _prefix_tokens=known.get("prefix_tokens") if prefix_tokens is None else prefix_tokens,
         _aliases=known.get("aliases", {}),
         _defaults=known.get("defaults", ()),
+        _classes=() if path or not pretrained else tuple(known.get("classes", ())),
         _origin=None if isinstance(model, nn.Module) else {"model": model, **options},
     )
 
@@ -128,11 +129,19 @@ def _timm(name: str, pretrained: bool) -> _Loaded:
         )
     with fetching(name):
         if pretrained:
-            return timm.create_model(name, pretrained=True, cache_dir=hub_cache()), {}
+            module = timm.create_model(name, pretrained=True, cache_dir=hub_cache())
+            return module, {"classes": _imagenet_names(module)}
         try:  # timm starts residual branches at zero, which would leave an untrained network shallow
             return timm.create_model(name, zero_init_last=False), {}
         except TypeError:
             return timm.create_model(name), {}
+
+
+def _imagenet_names(module: nn.Module) -> list[str]:
+    from timm.data import ImageNetInfo, infer_imagenet_subset
+
+    info = ImageNetInfo(subset) if (subset := infer_imagenet_subset(module)) else None
+    return [info.index_to_description(i).partition(",")[0] for i in range(info.num_classes())] if info else []
 
 
 def _torchvision(name: str, pretrained: bool) -> _Loaded:
@@ -167,6 +176,7 @@ def _torchvision(name: str, pretrained: bool) -> _Loaded:
             torch.hub.set_dir(earlier)
     transforms, family = chosen.transforms(), paper.family(architecture)
     known = {key: getattr(transforms, key) for key in ("mean", "std") if hasattr(transforms, key)}
+    known["classes"] = chosen.meta.get("categories", ())
     known |= {"size": (transforms.crop_size[0],) * 2} if hasattr(transforms, "crop_size") else {}
     return module, known | {"aliases": paper.ALIASES.get(family, {}), "defaults": paper.DEFAULTS.get(family, ())}
 
@@ -216,6 +226,7 @@ def _describe(module: nn.Module) -> dict[str, Any]:
         tokens = ("cls_token", "distillation_token", "register_tokens", "class_embedding")
         learned = [p for key, p in module.named_parameters() if key.rpartition(".")[2] in tokens]
         known["prefix_tokens"] = sum(p.numel() // p.shape[-1] for p in learned)
+        known["classes"] = [name for _, name in sorted(getattr(config, "id2label", {}).items())]
         if isinstance(side := getattr(config, "image_size", None), int):
             known["size"] = side, side
     return known

@@ -26,6 +26,7 @@ class Network:
     _prefix_tokens: int | None = None
     _aliases: dict[str, str] = field(default_factory=dict)
     _defaults: tuple[str, ...] = ()
+    _classes: tuple[str, ...] = ()
     _origin: dict[str, Any] | None = None  # the arguments that load it again
 
     def __repr__(self) -> str:
@@ -36,7 +37,13 @@ class Network:
         """Every layer that can be dissected on images of this size: kind, units, height, width, and default or not."""
         from dissectlib.networks.layers import Survey
 
-        return Survey(self, (size, size) if isinstance(size, int) else size).table()
+        return Survey(self, size).table()
+
+    def default_layers(self, size: int | tuple[int, int] = 224) -> list[str]:
+        """The layers that are dissected when none is named, from early to late."""
+        from dissectlib.networks.layers import Survey
+
+        return [layer.name for layer in Survey(self, size).resolve(None)]
 
     def prepare(self, images: np.ndarray, size: tuple[int, int] | None = None) -> torch.Tensor:
         """The module's input for uint8 images of shape (image, height, width, 3)."""
@@ -47,6 +54,9 @@ class Network:
         if len(self.mean) == 1:
             batch = (batch * torch.tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(1, keepdim=True)
         return batch.sub_(torch.tensor(self.mean).view(-1, 1, 1)).div_(torch.tensor(self.std).view(-1, 1, 1))
+
+    def _output_names(self, count: int) -> list[str]:
+        return list(self._classes) if len(self._classes) == count else [f"output {place}" for place in range(count)]
 
     def _fingerprint(self) -> str:
         """Of the weights as they are now (a module can be trained on), and of the preprocessing."""

@@ -1,7 +1,7 @@
 """Running a module and copying its layers' outputs, leaving the module as it was."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -72,7 +72,7 @@ def feed(module: torch.nn.Module, batch: torch.Tensor, device: torch.device) -> 
 
 @contextmanager
 def tapped(
-    module: torch.nn.Module, layers: Sequence[Layer], visit: Callable[[Layer, torch.Tensor], None]
+    module: torch.nn.Module, layers: Sequence[Layer], visit: Callable[[Layer, torch.Tensor], object]
 ) -> Iterator[None]:
     """Call `visit` with each layer's maps as soon as they exist, in every forward pass."""
     calls: Counter[str] = Counter()
@@ -93,13 +93,43 @@ def tapped(
         yield
 
 
+def outputs(
+    network: Network,
+    batches: Iterable[np.ndarray],
+    size: tuple[int, int],
+    device: torch.device,
+    layers: Sequence[Layer] = (),
+    change: Callable[[torch.Tensor], torch.Tensor] = torch.clone,
+) -> np.ndarray:
+    """The module's own output (image, output) for batches of uint8 images, with these layers' maps changed on the way."""
+    rows = []
+    with borrowed(network.module, device), tapped(network.module, layers, lambda _, maps: maps.copy_(change(maps))):
+        for images in batches:
+            with torch.no_grad():
+                found = dict(
+                    tensors_in(network.module(feed(network.module, network.prepare(images, size), device).contiguous()))
+                )
+            flat = {path: tensor for path, tensor in found.items() if tensor.ndim == 2}
+            if len(flat) != 1 and "[logits]" not in flat:
+                raise InputError(
+                    f"{network.name} returns no single row of scores per image. Wrap it in a module that does."
+                )
+            rows.append(flat.get("[logits]", next(iter(flat.values()))).float().cpu().numpy())
+    return np.concatenate(rows)
+
+
 class _Enough(Exception):
     """Ends a forward pass once the last layer wanted has run."""
 
 
 @contextmanager
 def reading(
-    network: Network, layers: Sequence[Layer], size: tuple[int, int], device: torch.device
+    network: Network,
+    layers: Sequence[Layer],
+    size: tuple[int, int],
+    device: torch.device,
+    *,
+    channels_last: bool = True,
 ) -> Iterator[Callable[[np.ndarray], dict[str, np.ndarray]]]:
     """A function from uint8 images to each layer's float32 maps, by one forward pass."""
     values = max(3 * size[0] * size[1], *(int(np.prod(layer.shape)) for layer in layers))
@@ -115,7 +145,8 @@ def reading(
         if not targets:
             raise _Enough
 
-    def read(images: np.ndarray, memory_format: torch.memory_format) -> dict[str, np.ndarray]:
+    def read(images: np.ndarray) -> dict[str, np.ndarray]:
+        memory_format = torch.channels_last if channels_last else torch.contiguous_format
         maps = {layer.name: np.empty((len(images), *layer.shape), np.float32) for layer in layers}
         for start in range(0, len(images), batch_size):
             targets.update({name: torch.from_numpy(each[start : start + batch_size]) for name, each in maps.items()})
@@ -128,11 +159,11 @@ def reading(
 
     with tapped(network.module, layers, copy):
         # Channels-last is faster, but a module that calls `view` on its maps rejects it.
-        memory_format = torch.channels_last
         try:
-            with borrowed(network.module, device, channels_last=True):
-                read(np.zeros((2, *size, 3), np.uint8), memory_format)
+            if channels_last:
+                with borrowed(network.module, device, channels_last=True):
+                    read(np.zeros((2, *size, 3), np.uint8))
         except RuntimeError:
-            memory_format = torch.contiguous_format
-        with borrowed(network.module, device, channels_last=memory_format == torch.channels_last):
-            yield lambda images: read(images, memory_format)
+            channels_last = False
+        with borrowed(network.module, device, channels_last=channels_last):
+            yield read

@@ -1,0 +1,161 @@
+"""Training a network on a concept set's images, in order to dissect it."""
+
+import copy
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from torch import nn
+
+from dissectlib import cache
+from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.errors import InputError
+from dissectlib.networks.fitting import fit
+from dissectlib.networks.layers import Survey
+from dissectlib.networks.loading import load_network
+from dissectlib.networks.network import Network
+from dissectlib.networks.running import choose_device, outputs
+from dissectlib.networks.tracing import tensors_in
+from dissectlib.progress import threaded, track
+
+if TYPE_CHECKING:
+    from dissectlib.dissection.capture import Device, Model
+
+_JIGSAWS = list(itertools.permutations(range(4)))
+_BATCH = 32
+
+
+@dataclass(frozen=True, repr=False)
+class Training:
+    """A trained network, and how it does on the images that were held out."""
+
+    network: Network
+    accuracy: float
+    balanced_accuracy: float  # the mean over the classes
+    chance: float  # the accuracy of always naming the commonest class
+    held_out: np.ndarray  # positions in the set
+    snapshots: dict[int, tuple[Network, float]]  # by step: the network then, and its accuracy
+
+    def __repr__(self) -> str:
+        return f"{self.network.name}: {self.accuracy:.0%} right on {len(self.held_out)} held-out images (chance {self.chance:.0%})"
+
+
+def train(
+    network: "Model",
+    concepts: ConceptSet,
+    labels: pd.Series | str,
+    *,
+    epochs: int = 10,
+    size: int | None = None,
+    rate: float = 0.002,
+    snapshots: Sequence[int] = (),
+    seed: int = 0,
+    device: "Device" = None,
+) -> Training:
+    """Train a copy of a network, with a new last layer, on 80% of the labelled images. The result is cached.
+
+    `labels` gives a class for some positions in the set, as `concepts.classes` does. Or it is "jigsaw", the
+    self-supervised task of telling how an image's quarters were shuffled. `snapshots` are steps to keep on the way.
+    """
+    jigsaw = isinstance(labels, str)
+    if jigsaw and labels != "jigsaw":
+        raise InputError(f"labels is {labels!r}. Give 'jigsaw', or classes such as concepts.classes({labels!r}).")
+    rng = np.random.default_rng(0)  # every condition of an experiment holds out the same images
+    given = pd.Series(rng.integers(len(_JIGSAWS), size=len(concepts))) if isinstance(labels, str) else labels.dropna()
+    targets, classes = (given.to_numpy(), range(len(_JIGSAWS))) if jigsaw else pd.factorize(given, sort=True)
+    if len(given) < 10 or len(classes) < 2:
+        raise InputError(
+            f"Training needs at least 10 labelled images in 2 classes; {concepts.name} gives {len(given)} in {len(classes)}."
+        )
+    held, used = map(np.sort, np.split(rng.permutation(len(given)), [len(given) // 5]))
+
+    start = load_network(network)
+    survey = Survey(replace(start, size=(size, size)) if size else start, concepts.image_size)
+    names = tuple(map(str, classes))
+    student = replace(
+        survey.network, module=_with_head(survey, len(names), seed), size=survey.size, _classes=names, _origin=None
+    )
+    chosen, place = concepts.subset(given.index), choose_device(device)
+    fingerprint = chosen._fingerprint()
+    images = np.load(
+        cache.entry("pixels", (fingerprint, survey.size), lambda f: _store(chosen, survey.size, f)) / "images.npy", "r"
+    )
+
+    def loss(positions: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
+        batch, wanted = _augmented(images[used[positions]], rng), targets[used[positions]]
+        if jigsaw:
+            wanted = rng.integers(len(_JIGSAWS), size=len(batch))
+            batch = _shuffled(batch, wanted)
+        scores = next(tensor for _, tensor in tensors_in(student.module(student.prepare(batch).to(place))))
+        return nn.functional.cross_entropy(scores, torch.tensor(wanted, device=place))
+
+    def right(candidate: Network) -> np.ndarray:
+        parts = np.array_split(held, math.ceil(len(held) / _BATCH))
+        batches = (_shuffled(images[part], targets[part]) if jigsaw else images[part] for part in parts)
+        return outputs(candidate, batches, survey.size, place).argmax(1) == targets[held]
+
+    key = (start._fingerprint(), survey.key(), repr(student.module), fingerprint, targets.tolist(), jigsaw)
+    schedule = {"samples": len(used), "epochs": epochs, "batch": _BATCH, "seed": seed}
+    kept = {}
+    for step, state in fit(
+        student.module, loss, key=key, rate=rate, device=place, snapshots=snapshots, **schedule
+    ).items():
+        then = replace(student, module=copy.deepcopy(student.module), name=f"{start.name}, trained")
+        then.module.load_state_dict(state)
+        hits = right(then)
+        kept[step] = then, float(hits.mean())
+    balanced = float(pd.Series(hits).groupby(targets[held]).mean().mean())
+    chance = float(np.bincount(targets[held]).max() / len(held))
+    return Training(then, float(hits.mean()), balanced, chance, given.index.to_numpy()[held], kept)
+
+
+def _with_head(survey: Survey, classes: int, seed: int) -> nn.Module:
+    module = copy.deepcopy(survey.network.module).float().requires_grad_()
+    name, last = [(name, part) for name, part in module.named_modules() if list(part.parameters(recurse=False))][-1]
+    if not isinstance(last, nn.Linear):
+        raise InputError(f"{survey.network.name} does not end in a linear classifier, so it cannot be trained here.")
+    with torch.random.fork_rng(devices=[]):
+        torch.random.default_generator.manual_seed(seed)
+        owner, _, attribute = name.rpartition(".")
+        setattr(module.get_submodule(owner), attribute, nn.Linear(last.in_features, classes))
+    return module
+
+
+def _store(concepts: ConceptSet, size: tuple[int, int], folder: Path) -> None:
+    """Images at the size of training, decoded once for all epochs and conditions."""
+
+    def read(position: int) -> np.ndarray:
+        return np.asarray(Image.fromarray(concepts.image(position)).resize(size[::-1], Image.Resampling.BILINEAR))
+
+    cache.require_space(3 * len(concepts) * size[0] * size[1], "Training")
+    images = np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, (len(concepts), *size, 3))
+    for position, pixels in enumerate(track(threaded(read, range(len(concepts))), "Reading images", len(concepts))):
+        images[position] = pixels
+    images.flush()
+
+
+def _augmented(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each image mirrored or not, and moved by up to an eighth."""
+    _, height, width, _ = images.shape
+    margin = min(height, width) // 8
+    padded = np.pad(images, ((0, 0), (margin, margin), (margin, margin), (0, 0)), "reflect")
+    corners, steps = rng.integers(2 * margin + 1, size=(len(images), 2)), rng.choice([-1, 1], len(images))
+    moves = zip(padded, corners, steps, strict=True)
+    return np.stack([image[y : y + height, x : x + width][:, ::step] for image, (y, x), step in moves])
+
+
+def _shuffled(images: np.ndarray, puzzles: np.ndarray) -> np.ndarray:
+    height, width = images.shape[1] // 2, images.shape[2] // 2
+    quarters = [np.s_[y : y + height, x : x + width] for y in (0, height) for x in (0, width)]
+    result = np.array(images)
+    for target, image, puzzle in zip(result, images, puzzles, strict=True):
+        for place, source in zip(quarters, _JIGSAWS[puzzle], strict=True):
+            target[place] = image[quarters[source]]
+    return result

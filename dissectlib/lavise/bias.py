@@ -1,0 +1,100 @@
+"""Which filters, and so which concepts, go with which of two groups of images."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.dissection.uncertainty import FALSE_DISCOVERIES, wilson
+from dissectlib.errors import InputError
+from dissectlib.lavise.probe import Probe
+from dissectlib.lavise.words import as_word
+
+
+def compare_groups(
+    probe: Probe, groups: pd.Series, *, rule: str = "threshold", p: int = 25, min_images: int = 10
+) -> pd.DataFrame:
+    """How often each filter fires in each group, the widest gap first. `groups` is what `read_groups` gives.
+
+    An image qualifies if the filter passes its threshold there, or with rule="top" if it is among the filter's `p` top
+    images. By unit: the qualified images, the first group's share of them (ratio), each group's rate, their gap with
+    a 95% interval, the group favoured, a q_value, and whether it is `reported` (q < 0.05, on `min_images` or more).
+    """
+    part, first = probe.subset(groups.index), (groups.cat.codes == 0).to_numpy()
+    if rule == "threshold":
+        qualified = part._peaks > part._thresholds
+    elif rule == "top":
+        qualified = np.zeros(part._peaks.shape, bool)
+        units, images = part._top(np.arange(part.shape[1]), p)
+        qualified[images, units] = True
+    else:
+        raise InputError(f"rule is {rule!r}, but must be 'threshold' or 'top'.")
+    sizes = np.array([[first.sum()], [(~first).sum()]])
+    counts = np.array([qualified[first].sum(0), qualified[~first].sum(0)])
+    rates, total = counts / sizes, counts.sum(0)
+    low, high = wilson(rates, sizes, 0.95)
+    gap = rates[0] - rates[1]
+    # Fisher's test is the test of all permutations of the group labels.
+    exact = {
+        (a, b): stats.fisher_exact([[a, sizes[0, 0] - a], [b, sizes[1, 0] - b]]).pvalue
+        for a, b in set(zip(*counts, strict=True))
+    }
+    q_value = stats.false_discovery_control([exact[pair] for pair in zip(*counts, strict=True)])
+    table = {
+        "qualified": total,
+        "ratio": counts[0] / np.where(total, total, np.nan),
+        "first_rate": rates[0],
+        "second_rate": rates[1],
+        "gap": gap,
+        "gap_low": gap - np.hypot(rates[0] - low[0], high[1] - rates[1]),  # Newcombe's interval
+        "gap_high": gap + np.hypot(high[0] - rates[0], rates[1] - low[1]),
+        "favours": np.where(gap >= 0, *groups.cat.categories),
+        "q_value": q_value,
+        "reported": (q_value < FALSE_DISCOVERIES) & (total >= min_images),
+    }
+    return pd.DataFrame(table).rename_axis("unit").iloc[np.argsort(-np.abs(gap), kind="stable")]
+
+
+def match_word(word: str, labels: Collection[str]) -> str | None:
+    """The label that a word stands for: itself, its singular or plural, or else the only label that has it as a word."""
+    forms = [word, word.removesuffix("s"), word.removesuffix("es"), f"{word}s", f"{word}es"]
+    if same := [form for form in forms if form in labels]:
+        return same[0]
+    longer = [label for label in labels if set(forms) & set(label.split())]
+    return longer[0] if len(longer) == 1 else None
+
+
+def concept_ratios(
+    filters: pd.DataFrame, names: pd.DataFrame, concepts: ConceptSet, groups: pd.Series, *, min_images: int = 10
+) -> pd.DataFrame:
+    """The appendix's Figure 1, from the tables of `compare_groups` and `Explainer.explain`.
+
+    A concept's found_ratio is the mean ratio of the filters whose top word matches it. Its annotated_ratio is the
+    first group's share of the images labelled with it. Filters and concepts need `min_images` images each.
+    """
+    areas = concepts.areas.query("category != 'color'")
+    areas = areas.assign(concept=areas["concept"].map(as_word), first=areas["image"].map(groups.cat.codes == 0))
+    labels = set(areas["concept"])
+    areas = areas.dropna().drop_duplicates(["image", "concept"]).astype({"first": float})
+    annotated = areas.groupby("concept")["first"].agg(annotated_ratio="mean", images="size")
+
+    named = filters[filters["qualified"] >= min_images].join(names["word"]).dropna(subset="word")
+    named["concept"] = [match_word(word, labels) for word in named["word"]]
+    found = named.groupby("concept").agg(
+        found_ratio=("ratio", "mean"),
+        filters=("ratio", "size"),
+        words=("word", lambda words: ", ".join(sorted(set(words)))),
+    )
+    table = found.join(annotated[annotated["images"] >= min_images], how="inner").reset_index()
+    return table[["concept", "found_ratio", "annotated_ratio", "filters", "images", "words"]]
+
+
+def correlation(ratios: pd.DataFrame) -> pd.Series:
+    """Pearson's ρ between the found and annotated ratios, its 95% interval, and the number of concepts."""
+    rho = low = high = np.nan
+    if len(ratios) > 3 and ratios[["found_ratio", "annotated_ratio"]].nunique().min() > 1:
+        test = stats.pearsonr(ratios["found_ratio"], ratios["annotated_ratio"])
+        rho, (low, high) = test.statistic, test.confidence_interval()
+    return pd.Series({"pearson": rho, "low": low, "high": high, "concepts": len(ratios)})

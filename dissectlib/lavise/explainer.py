@@ -1,0 +1,190 @@
+"""The explainer: a small network from pooled features to word vectors."""
+
+import copy
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+from torch.nn import functional
+
+from dissectlib import cache
+from dissectlib.errors import InputError
+from dissectlib.lavise.attention import METHODS, pooled
+from dissectlib.lavise.probe import Probe
+from dissectlib.lavise.regions import region_features
+from dissectlib.lavise.words import Words, as_word
+from dissectlib.networks.fitting import fit
+
+RECIPES = ("improved", "paper")
+_FILE, _FORMAT = "explainer.safetensors", 1
+_TEMPERATURE, _DISTRACTORS, _BATCH = 0.05, 512, 128
+
+
+class _Affine(nn.Module):
+    """What the authors' batch norms come to: they are never in training mode, so they only scale and shift."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scale, self.shift = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return features * self.scale + self.shift
+
+
+class _Head(nn.Sequential):
+    def __init__(self, units: int, dimensions: int, recipe: str) -> None:
+        first, second = nn.Linear(units, units), nn.Linear(units, dimensions)
+        super().__init__(_Affine(units), nn.Dropout(0.1), first, nn.ReLU(), _Affine(units), nn.Dropout(0.1), second)
+        self.recipe = recipe
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        if self.recipe == "improved":  # attended features and region features differ in scale, which means nothing
+            features = functional.normalize(features) * features.shape[1] ** 0.5
+        return functional.normalize(super().forward(features))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explainer:
+    """Names the filters of one layer. `train_explainer` makes one."""
+
+    words: Words
+    seen: tuple[str, ...]  # the labels that it was taught, commonest first
+    unseen: tuple[str, ...]  # those of its reference that were held back
+    recipe: str
+    _head: _Head
+    _layer: str  # the identity of the layer
+
+    def __repr__(self) -> str:
+        return f"An explainer ({self.recipe} recipe), taught {len(self.seen)} labels, with {len(self.words):,} words"
+
+    def explain(
+        self,
+        probe: Probe,
+        *,
+        method: str = METHODS[0],
+        s: int = 5,
+        p: int = 10,
+        alpha: int = 10,
+        units: Sequence[int] | None = None,
+    ) -> pd.DataFrame:
+        """Each of a filter's `p` top images votes for `s` words, and the best `alpha` are kept.
+
+        By unit: word (the winner), words (a tuple), and share (of the images that voted for the winner).
+        """
+        chosen = np.arange(probe.shape[1]) if units is None else np.asarray(units)
+        pairs, _, rows, cosines = self._name_pairs(probe, method, chosen, p, s)
+        table = []
+        for unit in chosen:
+            votes = Counter(rows[pairs == unit].ravel().tolist())
+            closeness: dict[int, float] = defaultdict(float)
+            for row, cosine in zip(rows[pairs == unit].ravel(), cosines[pairs == unit].ravel(), strict=True):
+                closeness[row] += cosine
+            ranked = sorted(votes, key=lambda row: (-votes[row], -closeness[row]))[: max(alpha, 1)]
+            names = tuple(self.words.words[row] for row in ranked)
+            table.append((names[0], names, votes[ranked[0]] / (pairs == unit).sum()) if ranked else (None, (), 0.0))
+        return pd.DataFrame(table, pd.Index(chosen, name="unit"), ["word", "words", "share"])
+
+    def _name_pairs(self, probe: Probe, method: str, units: np.ndarray, p: int, count: int) -> tuple[np.ndarray, ...]:
+        """Pairs of a unit and a top image, with the rows and cosines of each pair's nearest words."""
+        if probe._identity != self._layer:
+            raise InputError(f"This explainer was trained for another network or layer than {probe}. Train one for it.")
+        if count < 1:
+            raise InputError("The number of words must be at least 1.")
+        units, images = probe._top(np.unique(units), p)
+        return units, images, *self._decode(pooled(probe, units, images, method), count)
+
+    def _decode(self, features: np.ndarray, count: int, batch: int = 256) -> tuple[np.ndarray, np.ndarray]:
+        """A float32 search finds the candidates, and float64 ranks them, so that the batch size changes no word."""
+        head, vectors = copy.deepcopy(self._head).double(), torch.tensor(self.words.vectors)
+        rows, cosines = [], []
+        with torch.no_grad():
+            for part in torch.tensor(features).split(batch):
+                predicted = head(part)
+                near = (predicted.float() @ vectors.T).topk(min(count + 8, len(vectors))).indices.sort().values
+                exact, order = (vectors[near].double() @ predicted[..., None])[..., 0].sort(
+                    descending=True, stable=True
+                )
+                rows.append(near.gather(1, order)[:, :count])
+                cosines.append(exact[:, :count])
+        return torch.cat(rows).numpy(), torch.cat(cosines).numpy()
+
+    def save(self, folder: str | Path) -> None:
+        """Write the explainer and its vocabulary into a folder, as one file that holds no pickle."""
+        header = {"format": _FORMAT, "words": self.words.words, "seen": self.seen, "unseen": self.unseen}
+        text = json.dumps(header | {"recipe": self.recipe, "layer": self._layer}).encode()
+        extras = {"vectors": torch.tensor(self.words.vectors), "header": torch.tensor(np.frombuffer(text, np.uint8))}
+        with cache.atomic(Path(folder) / _FILE) as draft:
+            save_file(self._head.state_dict() | extras, draft)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Explainer":
+        """The explainer that `save` wrote."""
+        path = Path(folder) / _FILE
+        try:
+            state = load_file(path)
+            header, vectors = json.loads(state.pop("header").numpy().tobytes()), state.pop("vectors").numpy()
+            if header["format"] > _FORMAT:
+                raise InputError(f"{path} has format {header['format']}, from a newer dissectlib. Upgrade to read it.")
+            head = _Head(len(state["0.scale"]), vectors.shape[1], header["recipe"]).eval()
+            head.load_state_dict(state)
+        except (OSError, KeyError, RuntimeError, SafetensorError, json.JSONDecodeError):
+            raise InputError(f"{path} is missing, cut off or damaged. Give the folder that `save` wrote.") from None
+        words = Words(tuple(header["words"]), vectors)
+        return cls(words, tuple(header["seen"]), tuple(header["unseen"]), header["recipe"], head, header["layer"])
+
+
+def hinge_rank_loss(cosines: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """Summed over the wrong words, with a margin of 1, and averaged over the samples."""
+    margins = (1 - cosines.gather(1, targets[:, None]) + cosines).relu()
+    return margins.scatter(1, targets[:, None], 0).sum(1).mean()
+
+
+def train_explainer(
+    reference: Probe, words: Words, *, recipe: str = "improved", seen: float = 1.0, epochs: int = 20, seed: int = 0
+) -> Explainer:
+    """Teach an explainer each concept's region in each image of a labelled set. Colours are left out. It is cached.
+
+    A random share `seen` of the concepts is taught. The "paper" recipe uses the hinge rank loss on masks shrunk by
+    nearest neighbour. The "improved" one uses a softmax loss, masks shrunk by area, and features of one length.
+    """
+    if recipe not in RECIPES or not 0 < seen <= 1:
+        raise InputError(f"recipe must be {' or '.join(map(repr, RECIPES))}, and seen a share above 0 and up to 1.")
+    features, concepts = region_features(reference, nearest=recipe == "paper")
+    names = pd.Series(reference.concepts.concepts["name"].map(as_word).to_numpy()[concepts])
+    labels = list(names.value_counts().sort_index().sort_values(ascending=False, kind="stable").index)
+    taught = set(np.random.default_rng(seed).permutation(sorted(labels))[: round(seen * len(labels))])
+    if len(taught) < 2:
+        raise InputError(
+            f"{reference.concepts.name} leaves under two concepts to teach, colours aside. Give a labelled reference."
+        )
+    shown, hidden = (tuple(label for label in labels if (label in taught) == side) for side in (True, False))
+    rows, vectors = [words._row(label) for label in shown], torch.tensor(words.vectors)
+    # Labels held back are neither right nor wrong answers.
+    others = np.setdiff1d(np.arange(len(words)), [words._row(label) for label in labels])
+    inputs = torch.tensor(features[names.isin(taught)])
+    targets = torch.tensor(names[names.isin(taught)].map({label: i for i, label in enumerate(shown)}).to_numpy())
+
+    with torch.random.fork_rng(devices=[]):
+        torch.random.default_generator.manual_seed(seed)
+        head = _Head(inputs.shape[1], vectors.shape[1], recipe)
+
+    def loss(positions: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
+        if recipe == "paper":
+            return hinge_rank_loss(head(inputs[positions]) @ vectors[rows].T, targets[positions])
+        # Other words compete too: the answer has to be the nearest of the whole vocabulary, not just of the labels.
+        rivals = vectors[[*rows, *rng.choice(others, min(_DISTRACTORS, len(others)), replace=False)]]
+        return functional.cross_entropy(head(inputs[positions]) @ rivals.T / _TEMPERATURE, targets[positions])
+
+    key = (reference._key, hashlib.sha256(words.vectors).hexdigest(), rows, hidden, recipe)
+    schedule = {"samples": len(inputs), "epochs": epochs, "batch": _BATCH, "seed": seed}
+    fit(head, loss, key=key, rate=1e-3, device=torch.device("cpu"), **schedule)
+    return Explainer(words, shown, hidden, recipe, head, reference._identity)

@@ -1,0 +1,101 @@
+"""Dividing a set's images into two groups."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.loading import reload_concepts
+from dissectlib.errors import InputError
+from dissectlib.tables import read_table
+
+_IMAGE_COLUMNS = ("image", "file", "filename", "file_name", "file name", "id", "image_id", "name", "path")
+
+
+def read_groups(
+    concepts: ConceptSet,
+    *,
+    file: str | Path | None = None,
+    first_words: Sequence[str] = ("man",),
+    second_words: Sequence[str] = ("woman",),
+) -> pd.Series:
+    """The group of each image that has one, by position. Ratios are shares of the first of its two categories.
+
+    Groups come from a CSV `file` with the columns image (an original file name, or a COCO id) and group; else from
+    the set's own `group` column; else from its captions, where images with words of both lists or of neither are left out.
+    """
+    images, order = concepts.images, None
+    if file:
+        values, where = _from_file(Path(file), concepts), str(file)
+    elif "group" in images:
+        values, where = images["group"], f"The group column of {concepts.name}"
+    elif "captions" in images:
+        lists = [[words] if isinstance(words, str) else list(words) for words in (first_words, second_words)]
+        if not all(lists):
+            raise InputError("Each group needs at least one word to look for in the captions.")
+        patterns = [rf"\b(?:{'|'.join(re.escape(word.strip()) for word in words)})\b" for words in lists]
+        first, second = (
+            images["captions"].map(re.compile(pattern, re.IGNORECASE).search).notna() for pattern in patterns
+        )
+        order = [words[0].strip().lower() for words in lists]
+        values, where = (
+            first[first != second].map({True: order[0], False: order[1]}),
+            f"The captions of {concepts.name}",
+        )
+    else:
+        raise InputError(
+            f"{concepts.name} has neither captions nor a group column. Give a CSV with the columns image and group."
+        )
+    values = values[values != ""].str.lower()
+    found = sorted(set(values))
+    if len(found) != 2:
+        raise InputError(
+            f"{where}: two groups with images are needed, but there are {len(found)}: {', '.join(found[:6]) or 'none'}."
+        )
+    return values.astype(pd.CategoricalDtype(order or found)).rename("group").rename_axis("image").sort_index()
+
+
+def _spelt(name: str) -> str:
+    name = unicodedata.normalize("NFC", name).lower().replace("\\", "/").removeprefix("./")
+    # Spreadsheets drop an id's leading zeros, and may add a decimal.
+    return str(int(match[1])) if (match := re.fullmatch(r"([0-9]{1,30})(?:[.,]0{1,2})?", name)) else name
+
+
+def _positions(concepts: ConceptSet) -> dict[str, set[int]]:
+    """Every name by which a user might know an image."""
+    known = defaultdict(set)
+    for position, row in enumerate(concepts.images.to_dict("records")):
+        file = PurePosixPath(row["file"])
+        for name in (row["name"], row["file"], file.name, file.stem, str(file.with_suffix("")), row.get("id", "")):
+            known[_spelt(name)].add(position)
+    return known
+
+
+def _from_file(path: Path, concepts: ConceptSet) -> pd.Series:
+    table = read_table(path, [_IMAGE_COLUMNS, "group"])
+    known = _positions(concepts)
+    # The file may well describe images that a limit or a subset has left out.
+    whole = known
+    if "positions" in concepts._origin:
+        whole = _positions(reload_concepts({key: concepts._origin[key] for key in ("data", "options")}))
+    groups: dict[int, str] = {}
+    unknown = []
+    for line, name, group in zip(table.index, table["image"], table["group"].str.lower(), strict=True):
+        parts = _spelt(name).split("/")
+        key = next((tail for start in range(len(parts)) if (tail := "/".join(parts[start:])) and tail in whole), None)
+        if key is None:
+            unknown.append(f"{name!r} (line {line})")
+        elif len(whole[key]) > 1:
+            raise InputError(f"{path}, line {line}: {name!r} fits {len(whole[key])} images. Write it with its folder.")
+        elif group and any(groups.setdefault(position, group) != group for position in known.get(key, ())):
+            raise InputError(f"{path}, line {line}: {name!r} is in two groups. Keep one row.")
+    if unknown:
+        raise InputError(
+            f"{path} names {len(unknown)} images that {concepts.name} lacks: {', '.join(unknown[:3])}. "
+            f"Correct or remove them; its files are named like {concepts.images['file'].iloc[0]!r}."
+        )
+    return pd.Series(groups, dtype=object)

@@ -1,0 +1,76 @@
+"""The recall protocol of the paper's appendix B."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from dissectlib.dissection.scores import CUT
+from dissectlib.errors import InputError
+from dissectlib.lavise.attention import METHODS
+from dissectlib.lavise.explainer import Explainer
+from dissectlib.lavise.probe import Probe
+from dissectlib.lavise.words import as_word
+
+COMMONEST = "commonest labels"
+
+
+def recall(
+    explainer: Explainer,
+    probe: Probe,
+    *,
+    method: str = METHODS[0],
+    words: Sequence[int] = (5, 10, 20),
+    p: int = 10,
+    units: Sequence[int] | None = None,
+) -> pd.DataFrame:
+    """How many of the labels under a filter's region are among the words for that one image. Use held-out images.
+
+    A row for each number of `words`: recall, the same without the commonest label and on unseen labels only,
+    precision, and the share of (filter, image) pairs skipped because no label lies under the region.
+    The method "commonest labels" is a baseline that gives every filter the same words.
+    """
+    if not (probe.concepts.concepts["category"] != "color").any():
+        raise InputError(f"{probe.concepts.name} has no labels to recall, colours aside. Score on a labelled set.")
+    chosen = np.arange(probe.shape[1]) if units is None else np.unique(units)
+    if method == COMMONEST:
+        pairs, images = probe._top(chosen, p)
+        answers = [list(explainer.seen[: max(words)])] * len(pairs)
+    else:
+        pairs, images, rows, _ = explainer._name_pairs(probe, method, chosen, p, max(words))
+        answers = [[explainer.words.words[row] for row in answer] for answer in rows]
+    truths = _truths(probe, pairs, images)
+
+    def share(count: int, targets: list[set[str]], of_answer: bool = False) -> float:
+        scored = [(set(answer[:count]), target) for answer, target in zip(answers, targets, strict=True) if target]
+        scores = [len(answer & target) / len(answer if of_answer else target) for answer, target in scored]
+        return float(np.mean(scores)) if scores else np.nan
+
+    table = [
+        {
+            "method": method,
+            "words": count,
+            "recall": share(count, truths),
+            "recall_without_commonest": share(count, [truth - {explainer.seen[0]} for truth in truths]),
+            "recall_unseen": share(count, [truth - set(explainer.seen) for truth in truths]),
+            "precision": share(count, truths, of_answer=True),
+            "skipped": 1 - sum(map(bool, truths)) / (len(chosen) * min(p, len(probe.concepts))),
+        }
+        for count in words
+    ]
+    return pd.DataFrame(table).assign(units=len(chosen), vocabulary=len(explainer.words))
+
+
+def _truths(probe: Probe, units: np.ndarray, images: np.ndarray) -> list[set[str]]:
+    """For each pair, the labels whose IoU with the unit's region, in that image alone, passes the cut."""
+    counts, table = probe.dissection._counts, probe.concepts.concepts
+    names, is_color = table["name"].map(as_word).to_numpy(), (table["category"] == "color").to_numpy()
+    truths: list[set[str]] = [set() for _ in units]
+    for image in np.unique(images):
+        areas, sizes, overlaps = (
+            matrix[[image]].toarray()[0] for matrix in (counts.areas, counts.truths, counts.overlaps)
+        )
+        for pair in np.flatnonzero(images == image):
+            shared = overlaps.reshape(len(areas), -1)[units[pair]]
+            truths[pair] = set(names[(shared > CUT * (areas[units[pair]] + sizes - shared)) & ~is_color])
+    return truths

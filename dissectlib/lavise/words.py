@@ -1,0 +1,155 @@
+"""A vocabulary and its vectors."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from dissectlib import cache
+from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.names import plain
+from dissectlib.concepts.sources.planes import read_lines
+from dissectlib.errors import InputError
+from dissectlib.networks.loading import fetching, hub_cache
+from dissectlib.progress import track
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+_MAX_WORDS = 500_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Words:
+    """Words, and a vector of length 1 for each."""
+
+    words: tuple[str, ...]
+    vectors: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __repr__(self) -> str:
+        return f"{len(self):,} words in {self.vectors.shape[1]} dimensions"
+
+    def nearest(self, word: str, count: int = 5) -> list[str]:
+        """The other words that are closest to one."""
+        similarity = self.vectors @ self.vectors[self._row(word)]
+        return [self.words[row] for row in np.argsort(-similarity, kind="stable")[1 : count + 1]]
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {word: row for row, word in enumerate(self.words)}
+
+    def _row(self, word: str) -> int:
+        if (row := self._rows.get(as_word(word))) is None:
+            raise InputError(
+                f"{word!r} is not among the {len(self):,} words. Add it through load_words' concepts or vocabulary."
+            )
+        return row
+
+
+def as_word(name: str) -> str:
+    """A concept's name as it stands in a vocabulary. Two-word names stay whole."""
+    return " ".join(plain(name.strip().lower()).split())
+
+
+def load_words(
+    source: str | Path = MINILM,
+    *,
+    concepts: ConceptSet | None = None,
+    vocabulary: Sequence[str] | str | Path | None = None,
+) -> Words:
+    """Word vectors from a Hugging Face text model, or from a GloVe or word2vec text file.
+
+    The vocabulary is the source's whole alphabetic words, or else the list or file (a word a line) given. The names
+    of `concepts` are added either way.
+    """
+    if isinstance(vocabulary, str | Path):
+        vocabulary = [line.strip('"') for line in read_lines(Path(vocabulary))] if vocabulary else None
+    listed = None if vocabulary is None else list(dict.fromkeys(filter(None, map(as_word, vocabulary))))
+    if listed is not None and not 0 < len(listed) <= _MAX_WORDS:
+        raise InputError(f"The vocabulary has {len(listed):,} words, outside the limits of 1 to {_MAX_WORDS:,}.")
+    labels = [] if concepts is None else [as_word(name) for name in concepts.concepts["name"]]
+    is_file = Path(source).is_file() or isinstance(source, Path) or source.endswith((".txt", ".vec", ".bin"))
+    found = (
+        _from_file(Path(source), listed, labels)
+        if is_file and not Path(source).is_dir()
+        else _from_model(str(source), listed, labels)
+    )
+    vectors = np.array(list(found.values()), np.float32)
+    return Words(tuple(found), vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12))
+
+
+def _is_whole_word(token: str) -> bool:
+    return token.isascii() and token.isalpha() and len(token) > 1
+
+
+def _from_model(name: str, listed: list[str] | None, labels: list[str]) -> dict[str, np.ndarray]:
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    with fetching(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, cache_dir=hub_cache(), trust_remote_code=False)
+        model = transformers.AutoModel.from_pretrained(name, cache_dir=hub_cache(), trust_remote_code=False).eval()
+    identity = name, cache.digest(model.get_input_embeddings().weight[::97].tolist())
+
+    def embed(words: list[str]) -> dict[str, np.ndarray]:
+        def fill(folder: Path) -> None:
+            parts = []
+            for start in track(range(0, len(words), 512), "Embedding words"):
+                tokens = tokenizer(words[start : start + 512], padding=True, truncation=True, return_tensors="pt")
+                with torch.no_grad():
+                    parts.append((model(**tokens)[0] * tokens["attention_mask"][..., None]).sum(1).numpy())
+            np.save(folder / "vectors.npy", np.concatenate(parts))
+
+        vectors = np.load(cache.entry("words", (identity, words), fill) / "vectors.npy") if words else []
+        return dict(zip(words, vectors, strict=True))
+
+    found = embed(listed or sorted({token.lower() for token in tokenizer.get_vocab() if _is_whole_word(token)}))
+    return found | embed([label for label in dict.fromkeys(labels) if label not in found])
+
+
+def _from_file(path: Path, listed: list[str] | None, labels: list[str]) -> dict[str, np.ndarray]:
+    needed = dict.fromkeys([*(listed or []), *labels])
+    pieces = {piece for word in needed for piece in (word, *re.split(r"[ -]", word))}
+    table: dict[str, np.ndarray] = {}
+    width = 0
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(track(file, f"Reading {path.name}"), 1):
+                token, *values = line.split() or [""]
+                width = width or (len(values) if len(values) > 1 else 0)  # word2vec starts with a line of two counts
+                word = token.lower().replace("_", " ")
+                is_free = listed is None and _is_whole_word(word) and len(table) < _MAX_WORDS
+                if width and len(values) <= width and word not in table and (is_free or word in pieces):
+                    table[word] = _vector(values, width, f"{path}, line {number}")
+    except (OSError, UnicodeDecodeError) as error:
+        cause = getattr(error, "strerror", "not UTF-8 text")
+        raise InputError(f"{path}: {cause}. Give word vectors as text, a word and its numbers on each line.") from None
+
+    found = {} if listed else {word: vector for word, vector in table.items() if _is_whole_word(word)}
+    for word in needed:
+        parts = [word] if word in table else re.split(r"[ -]", word)
+        if all(part in table for part in parts):
+            found[word] = np.mean([table[part] / np.linalg.norm(table[part]) for part in parts], axis=0)
+    if missing := [word for word in needed if word not in found]:
+        raise InputError(
+            f"{path} has no vector for {len(missing)} of the words needed: {', '.join(missing[:8])}. "
+            "Use a larger file or a text model, or rename those concepts through a recipe's synonyms."
+        )
+    if not found:
+        raise InputError(f"{path} holds no word vectors. Give a word and its numbers on each line.")
+    return found
+
+
+def _vector(values: list[str], width: int, where: str) -> np.ndarray:
+    try:
+        vector = np.array(values, np.float32)
+    except ValueError:
+        vector = np.empty(0)
+    if len(vector) != width or not np.isfinite(vector).all() or not vector.any():
+        raise InputError(f"{where} is not a word followed by {width} numbers. Mend or remove it.")
+    return vector

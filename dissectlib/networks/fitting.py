@@ -1,0 +1,86 @@
+"""The one training loop. It keeps its state in the cache after every epoch, and so resumes and never repeats."""
+
+import math
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+
+from dissectlib import cache
+from dissectlib.errors import InputError
+from dissectlib.progress import track
+
+State = dict[str, torch.Tensor]
+
+
+def fit(
+    module: torch.nn.Module,
+    loss: Callable[[np.ndarray, np.random.Generator], torch.Tensor],
+    *,
+    key: object,
+    samples: int,
+    epochs: int,
+    batch: int,
+    rate: float,
+    seed: int,
+    device: torch.device,
+    snapshots: Collection[int] = (),
+) -> dict[int, State]:
+    """Train a module in place with Adam, and return its weights after each of the `snapshots` steps.
+
+    `loss` takes the positions of a batch. `key` must cover the starting weights, the data and the loss.
+    """
+    if epochs < 1:
+        raise InputError(f"The number of epochs is {epochs}. Give at least 1.")
+    batches = max(1, samples // batch)
+    total = epochs * batches
+    wanted = sorted({step for step in snapshots if 0 <= step < total})
+    folder = cache.make_folder(cache.location("training", key, samples, epochs, batch, rate, seed, wanted))
+    module.to(device)
+    with cache.lock(folder), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        if not (folder / "final").exists():
+            optimiser = torch.optim.Adam(module.parameters(), rate, fused=device.type in ("cpu", "cuda"))
+            module.train()
+            for epoch in track(range(_resume(folder / "state", module, optimiser), epochs), "Training"):
+                # Seeded by the epoch, so that a resumed run is the run that was broken off.
+                rng = np.random.default_rng([seed, epoch])
+                torch.manual_seed(int(rng.integers(2**31)))
+                for step, positions in enumerate(np.array_split(rng.permutation(samples), batches), epoch * batches):
+                    if step in wanted:
+                        _save(module.state_dict(), folder / str(step))
+                    warmth = min(1, (step + 1) / (0.1 * total))
+                    optimiser.param_groups[0]["lr"] = rate * warmth * (1 + math.cos(math.pi * step / total)) / 2
+                    optimiser.zero_grad()
+                    loss(np.sort(positions), rng).backward()
+                    optimiser.step()
+                moments = {f"adam.{i}.{n}": v for i, s in optimiser.state_dict()["state"].items() for n, v in s.items()}
+                _save(module.state_dict() | moments | {"adam.epochs": torch.tensor(epoch + 1)}, folder / "state")
+            _save(module.state_dict(), folder / "final")
+            (folder / "state").unlink()
+    module.zero_grad()
+    module.cpu().eval().load_state_dict(load_file(folder / "final"))
+    return {step: load_file(folder / str(step)) for step in wanted} | {total: load_file(folder / "final")}
+
+
+def _save(state: State, path: Path) -> None:
+    with cache.atomic(path, exclusive=True) as draft:
+        save_file(
+            {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in state.items()}, draft
+        )
+
+
+def _resume(path: Path, module: torch.nn.Module, optimiser: torch.optim.Optimizer) -> int:
+    """The number of epochs already done."""
+    if not path.exists():
+        return 0
+    saved = load_file(path)
+    done = int(saved.pop("adam.epochs"))
+    moments: dict[int, State] = {}
+    for name in [name for name in saved if name.startswith("adam.")]:
+        _, place, moment = name.split(".")
+        moments.setdefault(int(place), {})[moment] = saved.pop(name).clone()
+    module.load_state_dict(saved)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    return done

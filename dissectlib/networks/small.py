@@ -1,0 +1,80 @@
+"""Networks made here: a small AlexNet to train, and one whose units are planted."""
+
+from collections import OrderedDict
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from dissectlib.errors import InputError
+from dissectlib.networks.network import Network
+
+
+def small_alexnet(
+    *,
+    size: int = 64,
+    width: int = 48,
+    dropout: bool = True,
+    batch_norm: bool = False,
+    pooled: bool = False,
+    seed: int = 0,
+) -> Network:
+    """An untrained AlexNet in miniature, with layers conv1 to conv5 (after their ReLU), for `train`.
+
+    conv5 has `width` units. `pooled` puts global average pooling in place of the two hidden fully connected layers.
+    From 160 px up, the other layers have the size of torchvision's AlexNet.
+    """
+    if not (32 <= size <= 512 and 1 <= width <= 8_192):
+        raise InputError(
+            f"size {size} and width {width} must be within the limits of 32 to 512 px and 1 to 8,192 units."
+        )
+    large = size >= 160
+    units, hidden = ([3, 64, 192, 384, 256, width], 4096) if large else ([3, 24, 48, 64, 64, width], 192)
+    windows = [(11, 4), (5, 1)] if large else [(5, 2), (3, 1)]
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    with torch.random.fork_rng(devices=[]):
+        torch.random.default_generator.manual_seed(seed)
+        for i, (kernel, stride) in enumerate([*windows, (3, 1), (3, 1), (3, 1)], 1):
+            convolution = nn.Conv2d(units[i - 1], units[i], kernel, stride, kernel // 2)
+            nn.init.kaiming_normal_(convolution.weight)
+            layers[f"conv{i}"] = nn.Sequential(convolution, *[nn.BatchNorm2d(units[i])] * batch_norm, nn.ReLU())
+            if i <= 2:
+                layers[f"pool{i}"] = nn.MaxPool2d(2)
+        side = 1 if pooled else 6 if large else 4
+        layers |= {"pool5": nn.AdaptiveAvgPool2d(1) if pooled else nn.AdaptiveMaxPool2d(side), "flatten": nn.Flatten()}
+        for name, inputs in {} if pooled else {"fc6": width * side**2, "fc7": hidden}.items():
+            layers[name] = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(0.5 * dropout))
+        layers["fc8"] = nn.Linear(width if pooled else hidden, 2)
+    defaults = tuple(f"conv{i}" for i in range(1, 6))
+    return Network(
+        nn.Sequential(layers).eval(), "small AlexNet", (0.5,) * 3, (0.25,) * 3, (size, size), _defaults=defaults
+    )
+
+
+class _Planted(nn.Module):
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        red, green, blue = functional.avg_pool2d(image, 8).split(1, dim=1)
+        purple = torch.minimum(red * 1.5, blue) - green - (red - blue).relu() * 2
+        yellow = torch.minimum(red, green) - blue - (red - green).abs() * 2
+        orange = torch.minimum(red - green, green - blue)
+
+        # Stripes: edges that are strong, and that all run one way over a wide window.
+        grey = image.mean(1, keepdim=True)
+        dx, dy = (grey.roll(1, axis) - grey.roll(-1, axis) for axis in (3, 2))
+        products = functional.avg_pool2d(torch.cat([dx * dx, dy * dy, dx * dy], 1), 8)
+        xx, yy, xy = functional.avg_pool2d(products, 7, 1, 3, count_include_pad=False).split(1, dim=1)
+        striped = torch.hypot(xx - yy, 2 * xy) - 0.8 * (xx + yy)
+
+        seeds = (image * 255).round().long().sum((1, 2, 3)).tolist()
+        noise = torch.stack(
+            [torch.rand(red.shape[1:], generator=torch.Generator().manual_seed(seed)) for seed in seeds]
+        )
+        mixture = torch.maximum(yellow, 1.5 * orange)
+        return torch.cat([purple, striped, mixture, 0 * red, noise.to(image.device)], 1).relu()
+
+
+def planted_network() -> Network:
+    """A network whose answers are known. Its layer `units` has five: purple, striped, yellow or orange, dead, noise."""
+    return Network(
+        nn.Sequential(OrderedDict(units=_Planted())), "planted", (0.0,) * 3, (1.0,) * 3, _defaults=("units",)
+    )
