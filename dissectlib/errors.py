@@ -1,4 +1,4 @@
-"""The one exception for a user's mistake."""
+"""What goes wrong, and how messages say it."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message names it, the cause and the remedy."""
+
+
+class RunFailed(RuntimeError):
+    """A notebook stopped for a reason other than the user's input, or some runs of a sweep did."""
 
 
 def nearest(name: str, valid: Iterable[str], count: int = 6) -> str:

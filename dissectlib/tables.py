@@ -86,15 +86,15 @@ def numbers(table: pd.DataFrame, column: str, *, whole: bool = False) -> pd.Seri
 
 def write_table(table: pd.DataFrame, path: Path | str, *, index: bool = False) -> None:
     """Write CSV in which no text can run as a formula: such cells get an apostrophe, which `read_table` removes."""
-    table = (table.reset_index() if index else table).rename(columns=_guard)
+    table = (table.reset_index() if index else table).rename(columns=guard)
     texts = [name for name, kind in table.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]
     table = table.copy()
     for name in texts:
-        table[name] = table[name].astype(object).map(_guard)
+        table[name] = table[name].astype(object).map(guard)
     table.to_csv(path, index=False, lineterminator="\n")
 
 
-def _guard(value: Any) -> Any:
+def guard(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 

@@ -42,6 +42,7 @@ ARCHIVES = {
         ),
     ],
 }
+NAMED_SETS = ("demo", *ARCHIVES)
 
 
 def fetch_set(name: str) -> Path:

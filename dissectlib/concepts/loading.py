@@ -17,7 +17,6 @@ from dissectlib.concepts.sources.coco import coco_layout
 from dissectlib.errors import InputError
 from dissectlib.tables import read_yaml
 
-NAMED_SETS = ("demo", *downloads.ARCHIVES)
 _DEMO_IMAGES = 1_000
 _MAX_DEMO_IMAGES = 1_000_000
 
@@ -46,7 +45,9 @@ def load_concepts(
     else:
         categories = [categories] if isinstance(categories, str) else list(categories or []) or None
         shape = image_size(size, "size") if size else None
-        source = data if isinstance(data, str) and data in NAMED_SETS else str(Path(data).expanduser().resolve())
+        source = (
+            data if isinstance(data, str) and data in downloads.NAMED_SETS else str(Path(data).expanduser().resolve())
+        )
         name = "demo (a teaching set)" if source == "demo" else Path(source).name
         options = {"categories": categories, "size": shape} | (
             {"seed": seed, "count": count} if source == "demo" else {}
@@ -85,7 +86,9 @@ def _folder(source: str, size: tuple[int, int] | None) -> Path:
     """The Broden-format folder for a source."""
     path = downloads.fetch_set(source) if source in downloads.ARCHIVES else Path(source)
     if not path.exists():
-        raise InputError(f"{path} does not exist. Give a folder, a zip, a recipe, or one of {', '.join(NAMED_SETS)}.")
+        raise InputError(
+            f"{path} does not exist. Give a folder, a zip, a recipe, or one of {', '.join(downloads.NAMED_SETS)}."
+        )
     if path.is_file() and path.suffix.lower() == ".zip":
         path = downloads.open_zip(path)
     if path.parent.parent == cache.root() and len(inner := list(filter(is_visible, path.iterdir()))) == 1:

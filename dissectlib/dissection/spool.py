@@ -36,6 +36,11 @@ def _floats(ranks: np.ndarray) -> np.ndarray:
     return _ranks(ranks.astype(np.int32)).astype(np.int32).view(np.float32)
 
 
+def rank_of_threshold(quantile: float, values: int) -> int:
+    """T is the k-th largest value. The quantile counts as the decimal typed: in floating point, 0.29 · 100 < 29."""
+    return math.floor(Fraction(str(quantile)) * values) + 1
+
+
 def disk_needed(shape: Sequence[int], block: int, quantile: float) -> float:
     """Bytes, if every high value stood alone and kept all eight of its neighbours."""
     return 8 * math.prod(shape[1:]) * min(shape[0], shape[0] * 9 * quantile * _GROWTH + 2 * block)
@@ -61,8 +66,7 @@ class Spool:
         """A spool for maps of `shape` (image, unit, height, width), with whatever blocks the folder holds already."""
         self.folder = cache.make_folder(folder)
         images, self.units, self.height, self.width = shape
-        # The decimal that the user typed: in floating point, 0.29 · 100 is below 29.
-        self.k = math.floor(Fraction(str(quantile)) * images * self.height * self.width) + 1
+        self.k = rank_of_threshold(quantile, images * self.height * self.width)
         self.bound = np.full(self.units, -np.inf, np.float32)
         self.highest = self.bound.copy()
         self.sizes: dict[int, int] = {}  # cells stored, by block

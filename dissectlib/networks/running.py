@@ -12,6 +12,9 @@ from dissectlib.errors import InputError
 from dissectlib.networks.network import Network
 from dissectlib.networks.tracing import Field, tensors_in
 
+# Values of the widest layer in one batch. Small batches stay in a processor's cache; a GPU wants large ones.
+_CPU_VALUES, _GPU_VALUES = 1 << 20, 1 << 25
+
 
 class Layer(NamedTuple):
     """Where a layer's output is found, and how it becomes maps."""
@@ -133,8 +136,8 @@ def reading(
 ) -> Iterator[Callable[[np.ndarray], dict[str, np.ndarray]]]:
     """A function from uint8 images to each layer's float32 maps, by one forward pass."""
     values = max(3 * size[0] * size[1], *(int(np.prod(layer.shape)) for layer in layers))
-    # Small batches stay in a processor's cache; a GPU wants large ones.
-    batch_size = max(1, min(64, (1 << (21 if device.type == "cpu" else 25)) // values))
+    fitting = (_CPU_VALUES if device.type == "cpu" else _GPU_VALUES) // values
+    batch_size = 1 << max(0, min(fitting, 64).bit_length() - 1)  # a power of two, which divides a block
     targets: dict[str, torch.Tensor] = {}
 
     def copy(layer: Layer, maps: torch.Tensor) -> None:

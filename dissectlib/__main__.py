@@ -1,0 +1,7 @@
+"""`python -m dissectlib`, which is also how `torchrun -m dissectlib` starts it."""
+
+import sys
+
+from dissectlib.cli import main
+
+sys.exit(main())

@@ -1,0 +1,142 @@
+"""What each command does. Imports stand in the functions, so that a command loads only what it needs."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dissectlib import cache
+
+if TYPE_CHECKING:
+    from dissectlib.workbook.presets import Variant
+
+_NETWORK_OPTIONS = ("weights", "pretrained", "seed", "size", "mean", "std", "layout", "prefix_tokens")
+
+
+def say(text: object) -> None:
+    print(text, flush=True)
+
+
+def dissect(
+    model: str,
+    data: str,
+    out: Path,
+    layers: list[str] | None,
+    limit: int,
+    categories: list[str] | None,
+    cut: float,
+    **options: Any,
+) -> None:
+    import dissectlib as dl
+    from dissectlib.dissection.scores import check_cut
+    from dissectlib.views.report import write_report
+
+    check_cut(cut)
+    cache.make_folder(out)
+    chosen = {name: options.pop(name) for name in _NETWORK_OPTIONS}
+    concepts = dl.load_concepts(data, limit=limit, categories=categories)
+    network = dl.load_network(model, **chosen)
+    options["distributed"] |= int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
+    if options["distributed"] and not options["device"]:
+        import torch
+
+        options["device"] = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    results = dl.dissect(network, concepts, layers=layers, **options)
+    if options["distributed"]:
+        import torch.distributed
+
+        rank = torch.distributed.get_rank()
+        torch.distributed.destroy_process_group()
+        if rank:
+            return
+    report = write_report(results, out, concepts=concepts, cut=cut, seed=chosen["seed"])
+    say(concepts)
+    for name, result in results.items():
+        counts = result.summary(cut=cut)
+        say(
+            f"{name}: {counts['detector_units']} of {counts['units']} units detect {counts['unique_detectors']} concepts"
+        )
+    for concept, row in result.out_of_reach(cut=cut).iterrows():
+        say(
+            f"{concept} covers {row['share']:.0%} of the pixels, too many to reach {cut:g}: try --quantile {row['quantile']:g}"
+        )
+    say("A unit with no label may detect something that the set lacks.")
+    say(f"Report: {report.absolute()}")
+
+
+def list_layers(model: str, **options: Any) -> None:
+    from dissectlib.networks.loading import load_network
+
+    say(load_network(model, **options).layers().to_string())
+
+
+def build(recipe: Path, out: Path, workers: int | None) -> None:
+    from dissectlib.concepts.loading import build_concepts
+    from dissectlib.tables import read_table, read_text
+
+    concepts = build_concepts(recipe, out, workers=workers)
+    say(read_text(out / "README.txt").rstrip())
+    changed = read_table(out / "merging.csv", ["outcome"]).query("outcome != 'kept'")
+    for row in changed.groupby("outcome").head(8).sort_values("outcome", kind="stable").itertuples():
+        say(f"    {row.names} ({row.source}): {row.outcome}{' as ' + row.concept if row.concept else ''}")
+    say(concepts)
+
+
+def _plan(preset: str, only: list[str], parameters: list[list[str]]) -> tuple[Path, "list[Variant]"]:
+    from dissectlib.workbook import notebooks, presets
+
+    workbook = notebooks.find_workbook()
+    path = presets.find_preset(preset, workbook)
+    variants = presets.plan(path, workbook, only, parameters)
+    say(f"Using the workbook in this folder: {workbook}" if workbook == Path.cwd() else "Using the packaged workbook")
+    return path, variants
+
+
+def run(preset: str, only: list[str], parameters: list[list[str]], out: Path | None) -> None:
+    from dissectlib.workbook import running
+
+    path, variants = _plan(preset, only, parameters)
+    out = (out or Path("runs") / path.stem).absolute()
+    running.run(variants, out, say)
+    say(f"Done: {out / 'index.html'}")
+
+
+def download(preset: str, only: list[str], parameters: list[list[str]]) -> None:
+    from dissectlib.workbook import needs
+
+    _, variants = _plan(preset, only, parameters)
+    for name, size in needs.fetch([job for variant in variants for job in variant.jobs]):
+        say(f"{name}: {f'{size / 1e6:,.1f} MB' if size > 0 else 'at hand already'}")
+    say(f"The cache holds {needs.cache_size() / 1e6:,.0f} MB: {cache.root()}")
+
+
+def init(folder: Path) -> None:
+    from dissectlib.workbook.notebooks import copy_workbook
+
+    copy_workbook(folder)
+    say(f"The workbook is in {folder.absolute()}. Go there and start `jupyter lab`, or `dissectlib run`.")
+
+
+def export_study(results: list[Path], data: str | None, out: Path, base_url: str, **options: Any) -> None:
+    from dissectlib import study, views
+    from dissectlib.dissection.result import Dissection
+
+    cache.require_new(out)
+    designed = study.design([Dissection.load(folder) for folder in results], concepts=data, **options)
+    page = views.export_study(designed, out, base_url=base_url)
+    say(f"{designed}.\nSend raters {page}, and keep key.json from them.")
+
+
+def score_study(folder: Path, answers: list[Path], keep_flagged: bool) -> None:
+    from dissectlib import study
+    from dissectlib.tables import write_table
+
+    card = study.score(folder, answers or [folder / "answers"], keep_flagged=keep_flagged)
+    for name, table in card._asdict().items():
+        write_table(table, cache.make_folder(folder / "scores") / f"{name}.csv")
+    for kind, rows in card.problems.groupby("problem"):
+        say(f"{len(rows)} {kind}, such as {rows['rater'].iloc[0]}: {rows['detail'].iloc[0]}")
+    for row in card.raters.query("flagged").itertuples():
+        fate = "kept" if keep_flagged else "left out"
+        say(f"{row.rater} is flagged, and {fate}: {row.catch_right} of {row.catch_items} catch items right")
+    say(card.table.round(2).T.to_string(header=False))
+    say(f"Tables: {(folder / 'scores').absolute()}")

@@ -1,0 +1,192 @@
+"""Choosing a study's items: units, phrases, catch items, and their order."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from dissectlib import cache
+from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.names import plain
+from dissectlib.dissection.geometry import Axis, upsample
+from dissectlib.dissection.result import Dissection
+from dissectlib.errors import InputError
+from dissectlib.study.key import FORMAT, METHOD
+from dissectlib.tables import numbers, read_table
+
+TASKS = ("describe", "verify")
+_MAX_ITEMS = 2_000
+_LETTERS = "bcdfghjkmnpqrstvwxz"  # spell no word, and nothing that a spreadsheet takes for a number or a date
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """One round of rating, ready for `views.export_study`. `design` makes one."""
+
+    id: str
+    task: str
+    _secret: str
+    _items: list[dict[str, Any]]
+    _results: list[Dissection]
+    _sets: list[ConceptSet]
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        catches = sum("catch" in item for item in self._items)
+        return f"A {self.task} study of {len(self)} items, {catches} of them catch items"
+
+    def _key(self) -> dict[str, Any]:
+        return {"format": FORMAT, "id": self.id, "secret": self._secret, "task": self.task, "items": self._items}
+
+    def _patches(self, item: dict[str, Any]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """An item's images and the regions to highlight on them."""
+        result, concepts = self._results[item["result"]], self._sets[item["result"]]
+        if "catch" in item:
+            masks = [_as_if_fired(concepts.masks(image)[item["concept"]], result) for image in item["images"]]
+        else:
+            own = dict(zip(result._top.images[item["unit"]], result.top_masks(item["unit"]), strict=True))
+            masks = [own[image] for image in item["images"]]
+        return [(concepts.image(image), mask) for image, mask in zip(item["images"], masks, strict=True)]
+
+
+def design(
+    results: Dissection | Iterable[Dissection],
+    *,
+    task: str = "verify",
+    phrases: Sequence[pd.DataFrame | str | Path] = (),
+    labels: bool = True,
+    units: int = 20,
+    seed: int = 0,
+    concepts: ConceptSet | str | Path | None = None,
+) -> Study:
+    """Sample `units` units of each result, add catch items, and shuffle.
+
+    Raters "describe" a unit in a phrase, or "verify" phrases: Network Dissection's `labels`, and those in `phrases`,
+    tables or CSV files with the columns layer, unit, source (or method) and phrase. Units with such phrases are preferred.
+    """
+    results = [results] if isinstance(results, Dissection) else list(results)
+    if task not in TASKS or units < 1 or not results:
+        raise InputError(f"A study needs a result, at least one unit, and the task {' or '.join(map(repr, TASKS))}.")
+    tables = [phrases] if isinstance(phrases, pd.DataFrame | str | Path) else list(phrases)
+    if task == "describe" and tables:
+        raise InputError("Raters who describe units see no phrases. Leave them out, or choose the task 'verify'.")
+    given = [row for table in tables for row in _phrases(table, results)]
+    sets = [result._photographs(concepts) for result in results]
+    rng, items = np.random.default_rng(seed), []
+    for place, result in enumerate(results):
+        table, own = result.units, [row[1:] for row in given if row[0] == place]
+        # One order for every round, so that the same seed gives the same units.
+        order = np.random.default_rng([seed, place]).permutation(len(table)).tolist()
+        offered = {unit for unit, _, _ in own}
+        fired = result._top.peaks[:, 0] > table["threshold"].to_numpy()
+        for unit in sorted((unit for unit in order if fired[unit]), key=lambda unit: unit not in offered)[:units]:
+            sources: dict[str, list[str]] = {"": []} if task == "describe" else {}
+            if task == "verify" and labels and pd.notna(label := table["label"][unit]):
+                sources[tidy(plain(label))] = [METHOD]
+            for _, source, phrase in dict.fromkeys(row for row in own if row[0] == unit):
+                sources.setdefault(phrase, []).append(source)  # a phrase that two sources share is rated once
+            about = {
+                "result": place,
+                "network": result.settings["network"]["name"],
+                "layer": result.layer,
+                "unit": unit,
+            }
+            for phrase, names in sources.items():
+                items.append(
+                    about
+                    | {"phrase": phrase, "sources": names, "images": rng.permutation(result._top.images[unit]).tolist()}
+                )
+    if not 0 < len(items) <= _MAX_ITEMS:
+        raise InputError(
+            f"The study would have {len(items):,} items, outside the limits of 1 to {_MAX_ITEMS:,}. Change units or phrases."
+        )
+
+    for number in range(2 * max(2, round(len(items) / 20))):
+        place = int(rng.integers(len(results)))
+        items += [item | {"result": place} for item in _catch(results[place], task, number % 2 == 0, rng)]
+    items = [items[place] for place in rng.permutation(len(items))]
+    secret = cache.digest(
+        [(r.settings["data"]["fingerprint"], r._thresholds.tolist()) for r in results], task, seed, items
+    )
+    items = [{"item": opaque(secret, place)} | item for place, item in enumerate(items)]
+    return Study(opaque(secret, "study"), task, secret, items, results, sets)
+
+
+def opaque(secret: str, what: object) -> str:
+    """A name that says nothing to someone without the key."""
+    return "".join(_LETTERS[byte % len(_LETTERS)] for byte in bytes.fromhex(cache.digest(secret, what))[:10])
+
+
+def tidy(phrase: str) -> str:
+    """One spelling for all phrases, so that their form does not give away their source."""
+    return " ".join(phrase.replace("_", " ").lower().split()).rstrip(".")
+
+
+def _phrases(given: pd.DataFrame | str | Path, results: list[Dissection]) -> list[tuple[int, int, str, str]]:
+    """(place in `results`, unit, source, phrase)"""
+    if isinstance(given, pd.DataFrame):
+        table, where, name = given.reset_index().fillna(""), "The table of phrases", "table"
+        if not {"unit", "phrase"} <= set(table.columns):
+            raise InputError(f"{where} needs the columns unit and phrase.")
+    else:
+        table, where, name = read_table(given, ["unit", "phrase"]), str(given), Path(given).stem
+        table["unit"] = numbers(table, "unit", whole=True)
+    rows = []
+    for line, row in table.iterrows():
+        places = [
+            i for i, result in enumerate(results) if (row.get("layer") or result.layer).lower() == result.layer.lower()
+        ]
+        if len(places) > 1:
+            places = [i for i in places if row.get("network") == results[i].settings["network"]["name"]] or places
+        if len(places) > 1:
+            raise InputError(f"{where}, line {line}: this fits {len(places)} results. Add a layer or a network column.")
+        if places and not 0 <= row["unit"] < len(results[places[0]]._thresholds):
+            raise InputError(
+                f"{where}, line {line}: {results[places[0]].layer} has no unit {row['unit']}. Units count from 0."
+            )
+        if places and (phrase := tidy(str(row["phrase"]))):
+            rows.append((places[0], int(row["unit"]), row.get("source") or row.get("method") or name, phrase))
+    if not rows:
+        raise InputError(
+            f"{where} has no phrase for {', '.join(result.layer for result in results)}. Check its layer column."
+        )
+    return rows
+
+
+def _catch(result: Dissection, task: str, fitting: bool, rng: np.random.Generator) -> list[dict[str, Any]]:
+    """An item whose answer is known: one concept's own regions, under its name or under that of a concept not there."""
+    truths, table, count = result._counts.truths.tocsc(), result._concepts, result._top.images.shape[1]
+    pixels = np.prod(result.settings["mask_size"])
+    clear = (truths > pixels / 25).sum(0)
+    plain_ones = table["category"].isin(["object", "color"] if task == "verify" else ["object"]).to_numpy()
+    for candidates in ((clear >= count) & plain_ones, clear >= count, np.diff(truths.indptr) >= count):
+        if candidates.any():
+            break
+    else:
+        return []
+    concept = int(rng.choice(np.flatnonzero(candidates)))
+    sizes = truths[:, [concept]].toarray()[:, 0]
+    ranked = np.argsort(-sizes, kind="stable")[: min(2 * count, np.count_nonzero(sizes))]
+    images = rng.permutation(ranked)[:count]
+    absent = np.flatnonzero(result._counts.truths[images].sum(0) == 0)
+    fitting = fitting or task == "describe" or not len(absent)
+    name = tidy(plain(table["name"][concept if fitting else rng.choice(absent)]))
+    answer = (
+        {"phrase": "", "catch": name} if task == "describe" else {"phrase": name, "catch": "yes" if fitting else "no"}
+    )
+    return [answer | {"concept": table["name"][concept], "images": images.tolist()}]
+
+
+def _as_if_fired(mask: np.ndarray, result: Dissection) -> np.ndarray:
+    """A concept's mask, as coarse as the layer's own, so that its outline does not give a catch item away."""
+    rows, columns = (Axis(*axis) for axis in result.settings["geometry"])
+    cells = np.asarray(
+        Image.fromarray(mask.astype(np.float32)).resize((columns.cells, rows.cells), Image.Resampling.BOX)
+    )
+    return upsample(cells, (rows, columns)) > 0.6 * cells.max()

@@ -1,0 +1,42 @@
+"""Everything that draws: charts, galleries, widgets and pages."""
+
+from dissectlib.views.charts import category_color, plot_concepts, plot_counts, plot_ratios
+from dissectlib.views.galleries import show_grids, show_overlap, show_samples, show_units
+from dissectlib.views.outputs import Outputs
+from dissectlib.views.rating import export_study, rating_form
+from dissectlib.views.report import write_report
+from dissectlib.views.widgets import (
+    concept_browser,
+    detector_finder,
+    group_browser,
+    overlap_explorer,
+    photograph_explorer,
+    rotation_explorer,
+    threshold_explorer,
+    unit_browser,
+    word_finder,
+)
+
+__all__ = [
+    "Outputs",
+    "category_color",
+    "concept_browser",
+    "detector_finder",
+    "export_study",
+    "group_browser",
+    "overlap_explorer",
+    "photograph_explorer",
+    "plot_concepts",
+    "plot_counts",
+    "plot_ratios",
+    "rating_form",
+    "rotation_explorer",
+    "show_grids",
+    "show_overlap",
+    "show_samples",
+    "show_units",
+    "threshold_explorer",
+    "unit_browser",
+    "word_finder",
+    "write_report",
+]

@@ -1,0 +1,121 @@
+"""The charts that several notebooks share."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
+
+from dissectlib.concepts.names import plain
+from dissectlib.dissection.scores import CUT, Scores
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Other categories take from Paul Tol's.
+CATEGORY_COLORS = {
+    "object": "#0072b2",
+    "part": "#56b4e9",
+    "scene": "#009e73",
+    "material": "#cc79a7",
+    "texture": "#e69f00",
+    "color": "#d55e00",
+}
+_OTHER_COLORS = ("#332288", "#999933", "#882255", "#44aa99", "#777777")
+INK, GREY = "#1f2933", "#9aa5b1"
+
+
+def category_color(category: str) -> str:
+    """A category's colour, the same in every figure and page."""
+    return CATEGORY_COLORS.get(category) or _OTHER_COLORS[zlib.crc32(str(category).encode()) % len(_OTHER_COLORS)]
+
+
+def in_order(categories: Sequence[str]) -> list[str]:
+    """From objects down to colours, then any others."""
+    return [name for name in dict.fromkeys([*CATEGORY_COLORS, *categories]) if name in categories]
+
+
+def _text(name: object) -> str:
+    return str(name).replace("$", r"\$")  # or Matplotlib would read it as a formula
+
+
+def _legend(figure: Figure, categories: Sequence[str]) -> None:
+    patches = [Patch(color=category_color(name), label=_text(name)) for name in categories]
+    figure.legend(handles=patches, loc="outside lower center", ncols=6, frameon=False, handlelength=1)
+
+
+def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category", most: int = 70) -> Figure:
+    """A bar for each concept that has a detector (the `most` with most): how many units detect it."""
+    counts = result.detectors(cut=cut, rule=rule).groupby(["category", "label"]).size().nlargest(most).reset_index()
+    categories = in_order(list(counts["category"]))
+    counts = counts.iloc[np.argsort([categories.index(name) for name in counts["category"]], kind="stable")]
+    figure = Figure(figsize=(10.5, 3.8), layout="constrained")
+    axes = figure.subplots()
+    axes.bar(range(len(counts)), counts[0], color=[category_color(name) for name in counts["category"]])
+    axes.set_xticks(
+        range(len(counts)), [_text(plain(name))[:22] for name in counts["label"]], rotation=90, fontsize=8.5
+    )
+    axes.set(ylabel=f"units with IoU > {cut:g}", xlim=(-1, max(len(counts), 12)))
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid(False, axis="x")
+    _legend(figure, categories)
+    return figure
+
+
+def plot_counts(table: pd.DataFrame, *, by: str | Sequence[str], title: str = "") -> Figure:
+    """A table of `compare` or `published("counts")`: unique detectors by category, and beside them detector units."""
+    names = [_text(", ".join(map(str, row))) for row in table[[by] if isinstance(by, str) else list(by)].to_numpy()]
+    unique = [name.removeprefix("unique_") for name in table.columns if name.startswith("unique_")]
+    categories = in_order([name for name in unique if not name.startswith("detectors")])
+    figure = Figure(figsize=(10, 1.5 + 0.27 * len(table)), layout="constrained")
+    left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    rows, start = np.arange(len(table)), np.zeros(len(table))
+    for category in categories:
+        widths = table[f"unique_{category}"].fillna(0).to_numpy()
+        left.barh(rows, widths, left=start, color=category_color(category), linewidth=0.5)
+        start += widths
+    right.barh(rows, table["detector_units"], color=GREY)
+    for axes, column in ((left, "unique_detectors"), (right, "detector_units")):
+        ends = table.get(f"{column}_high", table[column])
+        if f"{column}_low" in table:
+            axes.hlines(rows, table[f"{column}_low"], ends, color=INK, linewidth=1.2)
+        for row, end, count in zip(rows, ends, table[column], strict=True):
+            axes.annotate(f"{count:g}", (end, row), (4, 0), textcoords="offset points", va="center", fontsize=9)
+        axes.set(xlabel=column.replace("_", " "), xlim=(0, max(ends.max(), 1) * 1.12))
+        axes.grid(False, axis="y")
+    left.set(yticks=rows, yticklabels=names, ylim=(len(table) - 0.4, -0.6))
+    left.set_title(_text(title), loc="left")
+    _legend(figure, categories)
+    return figure
+
+
+def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: str = "") -> Figure:
+    """Found against annotated ratio for each concept of `lavise.concept_ratios`. A name with no room is left out."""
+    figure = Figure(figsize=(7.5, 7), layout="constrained")
+    axes = figure.subplots()
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=1, label="found = annotated")
+    axes.axvline(base_rate, color=GREY, linestyle=":", label=f"base rate, {base_rate:.2f}")
+    axes.axhline(base_rate, color=GREY, linestyle=":")
+    points = ratios[["annotated_ratio", "found_ratio"]].to_numpy(float)
+    axes.scatter(*points.T, s=22, color=CATEGORY_COLORS["object"], zorder=3)
+    limits = (min(points.min(initial=1), base_rate) - 0.08, max(points.max(initial=0), base_rate) + 0.1)
+    share = f"share of “{_text(group)}”"
+    axes.set(xlim=limits, ylim=limits, xlabel=f"{share} among the images annotated with the concept")
+    axes.set_ylabel(f"{share} among the images that its filters fire on")
+    axes.set_title(_text(title), loc="left", fontsize=10)
+    axes.legend(loc="upper left", frameon=False)
+    figure.draw_without_rendering()
+
+    taken = [Bbox([centre - 3, centre + 3]) for centre in axes.transData.transform(points)]
+    places = [(5, 0, "left"), (-5, 0, "right"), (0, 9, "center"), (0, -9, "center"), (4, 7, "left"), (-4, -7, "right")]
+    for name, point in zip(ratios["concept"], points, strict=True):
+        for x, y, side in places:
+            label = axes.annotate(
+                _text(name), point, (x, y), textcoords="offset points", ha=side, va="center", fontsize=8
+            )
+            if not label.get_window_extent().count_overlaps(taken):
+                taken.append(label.get_window_extent())
+                break
+            label.remove()
+    return figure

@@ -1,0 +1,47 @@
+"""A picture that follows some controls, and that still shows where widgets cannot run."""
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets
+from PIL import Image
+
+from dissectlib.errors import InputError
+from dissectlib.views.pictures import Strip, jpeg, sheet
+
+
+class Explorer(ipywidgets.VBox):
+    """Calls `draw` with the values of the `controls`, by name, whenever one changes."""
+
+    def __init__(self, title: str, draw: Callable[..., Image.Image], **controls: ipywidgets.Widget) -> None:
+        self.title, self.draw, self.controls = title, draw, controls
+        self.picture = ipywidgets.Image(format="jpeg", layout={"max_width": "100%", "align_self": "flex-start"})
+        for name, control in controls.items():
+            control.description = control.description or name
+            if hasattr(control, "value"):
+                control.observe(self.redraw, "value")
+        super().__init__([ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"}), self.picture])
+        self.redraw()
+
+    def redraw(self, _change: object = None) -> None:
+        try:
+            picture = self.draw(**{name: each.value for name, each in self.controls.items() if hasattr(each, "value")})
+        except InputError as error:  # something typed or uploaded; any other exception is ours, and is raised
+            picture = sheet([Strip(sentence, []) for sentence in str(error).split(". ")])
+        self.picture.value = jpeg(picture, 80)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        still = base64.b64encode(self.picture.value).decode()
+        return super()._repr_mimebundle_(**options) | {
+            "image/jpeg": still,
+            "text/plain": f"{self.title} (interactive in JupyterLab)",
+        }
+
+
+def slider(count: int, value: int = 0, first: int = 0) -> ipywidgets.IntSlider:
+    return ipywidgets.IntSlider(int(value), min=first, max=first + max(count, 1) - 1)
+
+
+def choice(options: Any, value: Any = None) -> ipywidgets.Dropdown:
+    return ipywidgets.Dropdown(options=list(options), **({} if value is None else {"value": value}))

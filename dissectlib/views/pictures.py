@@ -1,0 +1,102 @@
+"""Photographs with regions marked, and sheets of them. Pillow draws these fast enough for a slider."""
+
+import functools
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+from scipy import ndimage
+
+from dissectlib.views.charts import INK
+
+_GAP, _LINE = 3, 20
+Tile = Image.Image | tuple[Image.Image, str]  # a picture, perhaps with a caption
+
+
+class Strip(NamedTuple):
+    title: str
+    tiles: Sequence[Tile]
+    color: str = INK
+
+
+def scaled(image: np.ndarray, side: int) -> np.ndarray:
+    """An image with its longer side at `side` pixels."""
+    shape = [max(1, round(length * side / max(image.shape[:2]))) for length in image.shape[1::-1]]
+    return np.asarray(Image.fromarray(image).resize((shape[0], shape[1]), Image.Resampling.BILINEAR))
+
+
+def _fitted(mask: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return np.asarray(Image.fromarray(mask * np.uint8(255)).resize(like.shape[1::-1], Image.Resampling.BILINEAR)) > 100
+
+
+def highlight(image: np.ndarray, mask: np.ndarray, side: int = 112) -> Image.Image:
+    """An image dimmed outside a region, which is outlined."""
+    pixels = scaled(image, side)
+    inside = _fitted(mask, pixels)
+    pixels = np.where(inside[..., None], pixels, pixels // 3 + 12)
+    pixels[ndimage.binary_dilation(inside) & ~inside] = (255, 226, 61)
+    return Image.fromarray(pixels)
+
+
+def painted(image: np.ndarray, regions: dict[str, np.ndarray], side: int) -> Image.Image:
+    """A grey image with regions laid over it, each in its colour."""
+    grey = scaled(image, side).mean(2, keepdims=True).repeat(3, 2) * 0.7
+    pixels = grey.copy()
+    for color, mask in regions.items():
+        inside = _fitted(mask, pixels)
+        pixels[inside] = 0.35 * grey[inside] + 0.75 * np.array(ImageColor.getrgb(color))
+    return Image.fromarray(pixels.astype(np.uint8))
+
+
+def heat(values: np.ndarray, low: float, high: float, like: Image.Image) -> Image.Image:
+    """A map, cell by cell, at the size of another tile."""
+    colors = matplotlib.colormaps["magma"](np.clip((values - low) / max(high - low, 1e-12), 0, 1), bytes=True)
+    return Image.fromarray(colors[..., :3].copy()).resize(like.size, Image.Resampling.NEAREST)
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf", size)
+
+
+def _write(pen: ImageDraw.ImageDraw, x: int, y: int, text: str, size: int, room: int) -> None:
+    text = " ".join(text.split())[:200]
+    while len(text) > 1 and _font(size).getlength(text) > room:
+        text = text[:-2] + "…"
+    pen.text((x, y), text, INK, _font(size))
+
+
+def sheet(strips: Sequence[Strip], *, columns: int = 1, heading: str = "") -> Image.Image:
+    """Titled strips of tiles, in columns."""
+    heading = heading or ("" if strips else "Nothing to show.")
+    strips, top = strips or [Strip("", [])], (_LINE + 6) * bool(heading)
+    rows = [[tile if isinstance(tile, tuple) else (tile, "") for tile in strip.tiles] for strip in strips]
+    tiles = [tile for row in rows for tile in row]
+    titled = _LINE * any(strip.title for strip in strips)
+    height = max((picture.height for picture, _ in tiles), default=0) + _LINE * any(text for _, text in tiles) + titled
+    height += 8 if titled else _GAP
+    width = max(sum(picture.width + _GAP for picture, _ in row) or 640 * (not tiles) for row in rows) + 16 * (
+        columns > 1
+    )
+    page = Image.new("RGB", (width * min(columns, len(strips)), top + height * -(-len(strips) // columns)), "white")
+    pen = ImageDraw.Draw(page)
+    _write(pen, 0, 2, heading, 13, page.width)
+    for place, (strip, row) in enumerate(zip(strips, rows, strict=True)):
+        x, y = place % columns * width, top + place // columns * height
+        if strip.title:
+            pen.rectangle((x, y + 4, x + 9, y + 14), strip.color)
+            _write(pen, x + 15, y + 1, strip.title, 13, width - 24)
+        for picture, caption in row:
+            page.paste(picture, (x, y + titled))
+            _write(pen, x, y + titled + picture.height + 2, caption, 12, picture.width)
+            x += picture.width + _GAP
+    return page
+
+
+def jpeg(picture: Image.Image, quality: int = 85) -> bytes:
+    picture.save(file := io.BytesIO(), "JPEG", quality=quality)
+    return file.getvalue()

@@ -1,0 +1,107 @@
+"""What raters get: a page, tasks for Label Studio, a table for crowd platforms, and a form in the notebook."""
+
+import base64
+import json
+from pathlib import Path
+
+import ipywidgets
+import pandas as pd
+from PIL import Image
+
+from dissectlib import cache
+from dissectlib.progress import track
+from dissectlib.study.design import Study, opaque
+from dissectlib.study.key import KEY, read_key
+from dissectlib.tables import read_table, write_table
+from dissectlib.views.controls import Explorer
+from dissectlib.views.pages import write_page
+from dissectlib.views.pictures import Strip, highlight, jpeg, sheet
+
+_INSTRUCTIONS = {
+    "describe": "Describe in a word or a short phrase what most of them have in common.",
+    "verify": "Say whether the phrase describes most of them.",
+}
+
+
+def _question(phrase: str) -> str:
+    return (
+        f"Does “{phrase}” describe most of the lit parts?"
+        if phrase
+        else "What do most of the lit parts have in common?"
+    )
+
+
+def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Path:
+    """Write a study into a new folder, and return the path of the rater page. Only raters/ goes to raters.
+
+    `base_url` is where you will host raters/pictures/. A folder that holds this very study is left as it is.
+    """
+    folder = Path(folder).absolute()
+    if (folder / KEY).exists() and read_key(folder)["id"] == study.id and not base_url:
+        return folder / "raters" / "rate.html"
+    cache.require_new(folder)
+    with cache.atomic(folder) as draft:
+        raters, rows, page = cache.make_folder(draft / "raters" / "pictures").parent, [], []
+        for item in track(study._items, "Drawing items"):
+            tiles = [highlight(image, mask, 152) for image, mask in study._patches(item)]
+            picture = jpeg(sheet([Strip("", tiles[start : start + 5]) for start in range(0, len(tiles), 5)]), 80)
+            (raters / "pictures" / (file := f"{item['item']}.jpg")).write_bytes(picture)
+            shown = {"item": item["item"], "question": _question(item["phrase"])}
+            rows.append(shown | {"image_url": f"{base_url.rstrip('/') or 'pictures'}/{file}"})
+            page.append(shown | {"picture": base64.b64encode(picture).decode()})
+        data = {"id": study.id, "task": study.task, "items": page}
+        write_page(raters / "rate.html", "rate.html", data=data, instruction=_INSTRUCTIONS[study.task])
+        write_table(pd.DataFrame(rows), raters / "items.csv")
+        served = "" if base_url else "/data/local-files/?d="
+        tasks = [
+            {"data": {"item": r["item"], "question": r["question"], "image": served + r["image_url"]}} for r in rows
+        ]
+        (raters / "tasks.json").write_text(json.dumps(tasks, indent=1), encoding="utf-8")
+        write_page(raters / "config.xml", "label-studio.xml", task=study.task)
+        (draft / KEY).write_text(json.dumps(study._key()), encoding="utf-8")
+        (draft / "answers").mkdir()
+    return folder / "raters" / "rate.html"
+
+
+def rating_form(folder: str | Path, *, rater: str = "reader") -> Explorer:
+    """Rate an exported study in a notebook. Each answer goes at once into a file in its answers/ folder."""
+    folder = Path(folder)
+    key = read_key(folder)
+    items, path = key["items"], folder / "answers" / f"notebook-{opaque(key['secret'], rater)}.csv"
+    saved = read_table(path, ["item", "answer"]) if path.exists() else {"item": [], "answer": []}
+    answers = dict(zip(saved["item"], saved["answer"], strict=True))
+    number = ipywidgets.BoundedIntText(
+        min(len(answers) + 1, len(items)), min=1, max=len(items), layout={"width": "11em"}
+    )
+
+    def record(answer: str) -> None:
+        answers[items[number.value - 1]["item"]] = answer
+        with cache.atomic(path) as draft:
+            write_table(pd.DataFrame({"item": list(answers), "rater": rater, "answer": list(answers.values())}), draft)
+        number.value += 1
+        form.redraw()
+
+    def draw(item: int, **_typed: str) -> Image.Image:
+        shown = items[item - 1]
+        with Image.open(folder / "raters" / "pictures" / f"{shown['item']}.jpg") as picture:
+            heading = (
+                f"{len(answers)} of {len(items)} answered. Your answer here: {answers.get(shown['item'], 'none yet')}"
+            )
+            return sheet([Strip(_question(shown["phrase"]), [picture])], heading=heading)
+
+    controls: dict[str, ipywidgets.Widget] = {}
+    if key["task"] == "verify":
+        for verdict in ("yes", "no"):
+            controls[verdict] = ipywidgets.Button()
+            controls[verdict].on_click(lambda _, verdict=verdict: record(verdict))
+    else:
+        controls["phrase"] = phrase = ipywidgets.Text(placeholder="type, then press Enter", continuous_update=False)
+
+        def submit(_change: object) -> None:
+            if text := phrase.value.strip():
+                phrase.value = ""
+                record(text)
+
+        phrase.observe(submit, "value")
+    form = Explorer("Rating form", draw, item=number, **controls)
+    return form

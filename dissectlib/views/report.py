@@ -1,0 +1,102 @@
+"""The report: every unit of some layers on one page, with their tables beside it."""
+
+import base64
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.names import plain
+from dissectlib.dissection.result import Dissection
+from dissectlib.dissection.scores import CUT, RULES
+from dissectlib.errors import InputError
+from dissectlib.progress import threaded, track
+from dissectlib.tables import write_table
+from dissectlib.views.charts import category_color, in_order
+from dissectlib.views.pages import write_page
+from dissectlib.views.pictures import jpeg, scaled
+
+_SHOWN = 5  # top images on a card
+
+
+def layer_folders(layers: Iterable[str]) -> dict[str, str]:
+    """A folder name for each layer that every system accepts, and no two alike."""
+    folders: dict[str, str] = {}
+    for layer in layers:
+        name = re.sub(r"[^\w.#\[\]-]|^\.|\.$", "_", layer)
+        while name.lower() in {"report.html", *map(str.lower, folders.values())}:
+            name += "_"
+        folders[layer] = name
+    return folders
+
+
+def write_report(
+    results: Mapping[str, Dissection],
+    folder: str | Path,
+    *,
+    concepts: ConceptSet | None = None,
+    cut: float = CUT,
+    seed: int = 0,
+) -> Path:
+    """Write report.html, and for each layer a folder with the saved result, units.csv and tally.csv.
+
+    The scores are on disk before any picture is drawn. Returns the path of the page.
+    """
+    folder, tables = Path(folder), {}
+    names = layer_folders(results)
+    for name, result in results.items():
+        result.save(folder / names[name])
+    for name, result in results.items():
+        tables[name] = result.units.join(result.assess(seed=seed, cut=cut).drop(columns=["label", "iou"]))
+        write_table(tables[name], folder / names[name] / "units.csv", index=True)
+        write_table(result.tally(), folder / names[name] / "tally.csv")
+
+    sets = [result._photographs(concepts) for result in results.values()]
+    first = next(iter(results.values()))
+    if len({result.settings["data"]["fingerprint"] for result in results.values()}) > 1:
+        raise InputError("A report shows results on one concept set. Write one for each set.")
+    images = np.unique(np.concatenate([result._top.images[:, :_SHOWN].ravel() for result in results.values()]))
+    side = 112 if len(images) <= 4_000 else 80
+
+    def thumbnail(image: int) -> str:
+        return base64.b64encode(jpeg(Image.fromarray(scaled(sets[0].image(image), side)), 72)).decode()
+
+    data = {
+        "cut": cut,
+        "colors": [(name, category_color(name)) for name in in_order(first.categories)],
+        "names": [first.image_names[image] for image in images],
+        "layers": [_layer(name, result, tables[name], images) for name, result in results.items()],
+    }
+    thumbnails = track(threaded(thumbnail, images), "Drawing thumbnails", len(images))
+    unreachable = first.out_of_reach(cut=cut).rename(index=plain).itertuples()
+    page = {"settings": first.settings, "count": len(first.image_names), "concepts": len(first._concepts)}
+    write_page(
+        folder / "report.html", "report.html", data=data, thumbnails=thumbnails, unreachable=list(unreachable), **page
+    )
+    return folder / "report.html"
+
+
+def _layer(name: str, result: Dissection, table: pd.DataFrame, images: np.ndarray) -> dict[str, Any]:
+    step = -(-max(result.settings["mask_size"]) // 112)
+    table = table.assign(**{column: table[column].map(plain, na_action="ignore") for column in ("label", "runner_up")})
+    units = table.reset_index().round(5).astype(object).where(pd.notna, None).to_dict("records")
+    for unit in units:
+        masks = result.top_masks(unit["unit"])[:_SHOWN, ::step, ::step]
+        unit["images"] = np.searchsorted(images, result._top.images[unit["unit"], :_SHOWN]).tolist()
+        unit["masks"] = [_runs(mask) for mask in masks]
+    rules = {}
+    for rule in RULES:
+        best = result.detectors(cut=0, rule=rule)
+        rules[rule] = list(zip(best["unit"], best["category"], best["label"].map(plain), best["iou"], strict=True))
+    return {"name": name, "units": units, "rules": rules, "shape": masks.shape[1:]}
+
+
+def _runs(mask: np.ndarray) -> str:
+    """The lengths of alternate runs of pixels, off first."""
+    edges = np.flatnonzero(np.diff(mask.ravel(), prepend=False, append=False))
+    return " ".join(map(str, np.diff(edges, prepend=0).tolist()))

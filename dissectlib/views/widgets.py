@@ -1,0 +1,253 @@
+"""The notebooks' interactive views."""
+
+import functools
+import io
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.names import plain
+from dissectlib.concepts.pictures import read_photograph
+from dissectlib.dissection.geometry import resized, upsample
+from dissectlib.dissection.intervention import PhotographReader
+from dissectlib.dissection.maps import blockwise
+from dissectlib.dissection.result import Dissection
+from dissectlib.dissection.rotation import Rotation
+from dissectlib.dissection.scores import CUT
+from dissectlib.dissection.spool import rank_of_threshold
+from dissectlib.errors import InputError, nearest
+from dissectlib.views.charts import GREY, category_color, in_order
+from dissectlib.views.controls import Explorer, choice, slider
+from dissectlib.views.galleries import overlap_sheet, unit_strip
+from dissectlib.views.pictures import Strip, heat, highlight, scaled, sheet
+
+if TYPE_CHECKING:
+    from dissectlib.dissection.capture import Device, Model
+
+_PAGE = 6
+
+
+def _page(table: Any, page: int, size: int = _PAGE) -> Any:
+    """A page of a table's rows. Past the end, it is the last page."""
+    start = min(page - 1, max(len(table) - 1, 0) // size) * size
+    return table.iloc[start : start + size]
+
+
+def _threshold(values: np.ndarray, quantile: float) -> float:
+    rank = rank_of_threshold(quantile, values.size)
+    return float(np.partition(values, -rank, axis=None)[-rank])
+
+
+def _fired(one: np.ndarray, threshold: float, concepts: ConceptSet) -> np.ndarray:
+    return upsample(one, resized(one.shape, concepts.mask_size)) > threshold
+
+
+def concept_browser(concepts: ConceptSet) -> Explorer:
+    """Browse a set's concepts and their masks."""
+    areas = concepts.areas
+    names = areas.drop_duplicates("concept").sort_values("concept").set_index("concept")["category"]
+    options = [(f"{plain(n)} ({c})", n) for c in in_order(list(names.unique())) for n in names.index[names == c]]
+
+    def draw(concept: str | None, page: int) -> Image.Image:
+        images = areas.loc[areas["concept"] == concept, "image"]
+        if concept is None:
+            return sheet([], heading=f"{concepts.name} has no concepts.")
+        tiles = [
+            (highlight(concepts.image(i), concepts.masks(i)[concept], 148), f"image {i}") for i in _page(images, page)
+        ]
+        return sheet([Strip(f"{plain(concept)}: in {len(images):,} images", tiles, category_color(names[concept]))])
+
+    return Explorer("Concept browser", draw, concept=choice(options), page=slider(20, 1, 1))
+
+
+def threshold_explorer(maps: Any, concepts: ConceptSet, *, unit: int = 0, quantile: float = 0.005) -> Explorer:
+    """Pick a unit and one of its images, by rank, and drag the quantile."""
+    own = functools.lru_cache(1)(lambda unit: blockwise(maps, lambda block: block[:, unit]))
+
+    def draw(unit: int, rank: int, quantile: float) -> Image.Image:
+        values = own(unit)
+        position = int(np.argsort(-values.max((1, 2)), kind="stable")[rank - 1])
+        image, threshold = concepts.image(position), _threshold(values, quantile)
+        photograph, mask = Image.fromarray(scaled(image, 224)), _fired(values[position], threshold, concepts)
+        tiles = [
+            (photograph, f"image {position}"),
+            (
+                heat(values[position], values.min(), values.max(), photograph),
+                f"its map, peaking at {values[position].max():.3g}",
+            ),
+            (highlight(image, mask, 224), f"above T: {mask.mean():.1%} of the image"),
+        ]
+        return sheet(
+            [Strip(f"Unit {unit}: the top {quantile:.2%} of its activations lie above T = {threshold:.3g}", tiles)]
+        )
+
+    share = ipywidgets.FloatLogSlider(quantile, min=-4, max=-0.3, step=0.05, readout_format=".4f")
+    return Explorer(
+        "Threshold explorer", draw, unit=slider(maps.shape[1], unit), rank=slider(len(concepts), 1, 1), quantile=share
+    )
+
+
+def overlap_explorer(result: Dissection, maps: Any, *, concepts: ConceptSet | None = None) -> Explorer:
+    """Paint intersection and union for any unit and concept."""
+    photographs, best = result._photographs(concepts), result._iou.argmax(1)
+    names = list(result._concepts["name"])
+
+    def draw(unit: int, concept: str) -> Image.Image:
+        return overlap_sheet(result, maps, unit, concept or names[best[unit]], photographs, 6)
+
+    options = [("the unit's label", ""), *((name, name) for name in sorted(names))]
+    return Explorer(
+        "Overlap explorer", draw, unit=slider(len(best), result.units["iou"].idxmax()), concept=choice(options)
+    )
+
+
+def unit_browser(results: Mapping[str, Dissection], *, concepts: ConceptSet | None = None) -> Explorer:
+    """Search and filter the units of some layers, and move the IoU cut."""
+    known = {name: (result.units, result._photographs(concepts)) for name, result in results.items()}
+
+    def draw(layer: str, search: str, category: str, cut: float, page: int) -> Image.Image:
+        units, photographs = known[layer]
+        wanted = search.strip().lower()
+        fits = [
+            wanted in plain(label).lower() or wanted == str(unit) for unit, label in units["label"].fillna("").items()
+        ]
+        found = units[np.array(fits) & (units["iou"] > cut) & ((units["category"] == category) | (category == "all"))]
+        shown = _page(found.sort_values("iou", ascending=False), page).index
+        strips = [unit_strip(results[layer], units, unit, photographs, 4) for unit in shown]
+        return sheet(strips, columns=2, heading=f"{len(found):,} of {len(units):,} units match")
+
+    categories = ["all", *in_order([name for result in results.values() for name in result.categories])]
+    return Explorer(
+        "Unit browser",
+        draw,
+        layer=choice(results, list(results)[-1]),
+        search=ipywidgets.Text(placeholder="a label, or a unit's number"),
+        category=choice(categories),
+        cut=ipywidgets.FloatSlider(CUT, min=0, max=0.4, step=0.005, readout_format=".3f"),
+        page=slider(-(-max(len(units) for units, _ in known.values()) // _PAGE), 1, 1),
+    )
+
+
+def rotation_explorer(
+    maps: Any, rotation: Rotation, concepts: ConceptSet, *, unit: int = 0, quantile: float = 0.005
+) -> Explorer:
+    """Drag α, and see a unit's top images change."""
+
+    def draw(unit: int, alpha: float) -> Image.Image:
+        row = rotation.power(alpha)[unit].astype(np.float32)
+        values = blockwise(
+            maps, lambda block: (row @ block.reshape(len(block), len(row), -1)).reshape(-1, *block.shape[2:])
+        )
+        threshold, images = _threshold(values, quantile), np.argsort(-values.max((1, 2)), kind="stable")[:8]
+        tiles = [highlight(concepts.image(image), _fired(values[image], threshold, concepts)) for image in images]
+        return sheet([Strip(f"Unit {unit} at α = {alpha:.2f}: cosine {row[unit]:.2f} with its original axis", tiles)])
+
+    alpha = ipywidgets.FloatSlider(0, min=0, max=1, step=0.05, description="α")
+    return Explorer("Rotation explorer", draw, unit=slider(maps.shape[1], unit), alpha=alpha)
+
+
+def detector_finder(
+    results: Mapping[str, Dissection], *, concept: str | None = None, concepts: ConceptSet | None = None
+) -> Explorer:
+    """The best unit for one concept in each of several named results, such as layers and networks."""
+    first = next(iter(results.values()))
+    photographs, tables = first._photographs(concepts), {name: (r.units, r.iou) for name, r in results.items()}
+
+    def draw(concept: str) -> Image.Image:
+        strips = []
+        for name, (units, iou) in tables.items():
+            unit, score = iou[concept].idxmax(), iou[concept].max()
+            strip = unit_strip(
+                results[name], units, unit, photographs, 2, f"{name}: unit {unit}, IoU {score:.3f}", side=136
+            )
+            strips.append(
+                strip._replace(color=strip.color if score > CUT and units["label"][unit] == concept else GREY)
+            )
+        return sheet(strips, columns=4)
+
+    return Explorer(
+        "Detector finder", draw, concept=choice(sorted(first.iou.columns), concept and photographs.find(concept))
+    )
+
+
+def word_finder(result: Dissection, names: pd.DataFrame, *, concepts: ConceptSet | None = None) -> Explorer:
+    """Type a word, and see the filters that have it among their words. `names` is from `Explainer.explain`."""
+    photographs, units = result._photographs(concepts), result.units
+    places = names["words"].explode().dropna().rename("word").to_frame()
+    places["place"] = places.groupby(level=0).cumcount()
+
+    def draw(word: str, page: int) -> Image.Image:
+        found = places[places["word"] == " ".join(word.lower().split())].sort_values("place", kind="stable")
+        if found.empty:
+            raise InputError(
+                f"No filter has the word {word!r}. Words in use that look like it: {nearest(word, set(places['word']))}."
+            )
+        titles = {unit: f"unit {unit}: {', '.join(names['words'][unit][:5])}" for unit in _page(found, page).index}
+        return sheet(
+            [unit_strip(result, units, unit, photographs, 4, title) for unit, title in titles.items()], columns=2
+        )
+
+    word = ipywidgets.Text(next(iter(names["word"].mode()), ""))
+    return Explorer("Word finder", draw, word=word, page=slider(20, 1, 1))
+
+
+def group_browser(
+    result: Dissection, filters: pd.DataFrame, names: pd.DataFrame, *, concepts: ConceptSet | None = None
+) -> Explorer:
+    """Browse the filters that separate two groups. The tables are from `compare_groups` and `Explainer.explain`."""
+    photographs, units = result._photographs(concepts), result.units
+
+    def draw(favours: str, page: int) -> Image.Image:
+        strips = []
+        for unit, row in _page(filters[filters["favours"] == favours], page).iterrows():
+            rates = f"{row['first_rate']:.0%} against {row['second_rate']:.0%}{'' if row['reported'] else ' (may be chance)'}"
+            strips.append(
+                unit_strip(
+                    result, units, unit, photographs, 4, f"unit {unit}, {rates}: {', '.join(names['words'][unit][:3])}"
+                )
+            )
+        return sheet(strips, columns=2)
+
+    return Explorer("Group browser", draw, favours=choice(sorted(set(filters["favours"]))), page=slider(20, 1, 1))
+
+
+def photograph_explorer(
+    result: Dissection, *, example: np.ndarray | None = None, network: "Model | None" = None, device: "Device" = None
+) -> Explorer:
+    """Upload a photograph, and see which labelled units fire on it and where. Until then it shows `example`."""
+    read = PhotographReader(result, network, device)
+
+    def draw(upload: tuple[dict[str, Any], ...]) -> Image.Image:
+        if upload:
+            photograph = read_photograph(_Upload(upload[0]["content"], upload[0]["name"]))[0]
+        elif example is None:
+            return sheet([], heading="Upload a photograph.")
+        else:
+            photograph = Image.fromarray(example)
+        photograph.thumbnail((512, 512))
+        pixels, fired = np.asarray(photograph), read(photograph, CUT)
+        widest = fired.drop_duplicates("label").head(5)
+        tiles = [
+            (highlight(pixels, row["mask"], 148), f"{plain(row['label'])} (unit {unit})")
+            for unit, row in widest.iterrows()
+        ]
+        title = f"{len(fired)} detectors of {result.layer} fire; the widest for each label is shown"
+        return sheet([Strip(title, [(Image.fromarray(scaled(pixels, 148)), "the photograph"), *tiles])])
+
+    return Explorer("Photograph explorer", draw, upload=ipywidgets.FileUpload(accept="image/*", description="Upload"))
+
+
+class _Upload(io.BytesIO):
+    """Bytes that messages can name."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        super().__init__(content)
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,1 @@
+"""Running the notebooks: presets, parameters, sweeps, and the pages that index a run."""

@@ -1,0 +1,65 @@
+"""What a run needs from outside: checked before it starts, or fetched ahead of time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from dissectlib import cache
+from dissectlib.errors import InputError
+from dissectlib.workbook.presets import Job
+
+
+def _values(jobs: Sequence[Job], *endings: str) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    for job in jobs:
+        values = job.notebook.defaults | job.parameters
+        for name, value in values.items():
+            for item in value if isinstance(value, list) else [value]:
+                if item and name.endswith(endings):
+                    yield name, item, values
+
+
+def _networks(jobs: Sequence[Job]) -> list[tuple[str, str]]:
+    found = _values(jobs, "model", "models")
+    return list(
+        dict.fromkeys((model, values.get("weights", "") if name == "model" else "") for name, model, values in found)
+    )
+
+
+def check(jobs: Sequence[Job]) -> None:
+    """Name every missing file at once. Models on the Hugging Face hub are fetched when a notebook gets to them."""
+    paths = dict.fromkeys(value for job in jobs for _, value, _ in _values([job], "") if isinstance(value, str))
+    faults = [
+        f"{path} does not exist. Check the path."
+        for path in paths
+        if Path(path).is_absolute() and not Path(path).exists()
+    ]
+    for model, weights in _networks(jobs):
+        if not weights and model.startswith(("places365:", "torchvision:")):
+            from dissectlib.networks.loading import load_network
+
+            try:
+                load_network(model)
+            except InputError as error:
+                faults.append(str(error))
+    if faults:
+        raise InputError(" ".join(faults))
+
+
+def fetch(jobs: Sequence[Job]) -> Iterator[tuple[str, int]]:
+    """Put each data set and model into the cache. Yields its name, and the bytes that it added."""
+    from dissectlib.concepts.loading import load_concepts
+    from dissectlib.lavise.words import load_words
+    from dissectlib.networks.loading import load_network
+
+    check(jobs)
+    steps: dict[str, Any] = {data: (load_concepts, data, {}) for _, data, _ in _values(jobs, "data", "recipe")}
+    steps |= {model: (load_network, model, {"weights": weights}) for model, weights in _networks(jobs)}
+    steps |= {source: (load_words, source, {}) for _, source, _ in _values(jobs, "word_vectors")}
+    for name, (load, source, options) in steps.items():
+        before = cache_size()
+        load(source, **options)
+        yield name, cache_size() - before
+
+
+def cache_size() -> int:
+    return sum(path.lstat().st_size for path in cache.root().rglob("*") if path.is_file())

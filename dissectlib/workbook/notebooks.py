@@ -1,0 +1,82 @@
+"""The workbook's files: where they are, what parameters they declare, and how they are stored."""
+
+import ast
+import shutil
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import nbformat
+
+from dissectlib import cache
+from dissectlib.errors import InputError
+from dissectlib.tables import read_text
+
+_PACKAGE = Path(__file__).parents[1]
+_NOTEBOOKS = "notebooks/[0-9][0-9]_*.ipynb"
+_EXAMPLES = {"list[str]": [""], "list[int]": [0], "list[float]": [0.0], "float": 0.0}
+
+
+class Notebook(NamedTuple):
+    path: Path
+    title: str
+    defaults: dict[str, Any]
+    types: dict[str, Any]  # a value of each parameter's type
+
+    @property
+    def number(self) -> str:
+        return self.path.name[:2]
+
+
+def packaged_workbook() -> Path:
+    """In the wheel, or around the package in a checkout."""
+    return _PACKAGE / "packaged" if (_PACKAGE / "packaged").is_dir() else _PACKAGE.parent
+
+
+def find_workbook() -> Path:
+    return Path.cwd() if any(Path.cwd().glob(_NOTEBOOKS)) else packaged_workbook()
+
+
+def copy_workbook(target: Path) -> None:
+    cache.require_new(target)
+    source = packaged_workbook()
+    with cache.atomic(target.absolute()) as draft:
+        for path in (
+            path for pattern in (_NOTEBOOKS, "data/*.yaml", "data/recipes/*.yaml") for path in source.glob(pattern)
+        ):
+            shutil.copyfile(path, cache.make_folder(draft / path.parent.relative_to(source)) / path.name)
+
+
+def read_notebooks(workbook: Path) -> list[Notebook]:
+    return [_read(path) for path in sorted(workbook.glob(_NOTEBOOKS))]
+
+
+def _read(path: Path) -> Notebook:
+    defaults, types = {}, {}
+    try:
+        cells = nbformat.reads(read_text(path), 4).cells
+        (cell,) = (cell for cell in cells if "parameters" in cell.metadata.get("tags", []))
+        for statement in ast.parse(cell.source).body:
+            if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+                raise ValueError
+            name = ast.unparse(statement.target if isinstance(statement, ast.AnnAssign) else statement.targets[0])
+            defaults[name] = ast.literal_eval(statement.value)
+            annotation = ast.unparse(statement.annotation) if isinstance(statement, ast.AnnAssign) else ""
+            types[name] = _EXAMPLES.get(annotation, "" if defaults[name] is None else defaults[name])
+    except (ValueError, SyntaxError, nbformat.ValidationError):
+        raise InputError(
+            f"{path} must be a notebook with one cell tagged 'parameters', which assigns only literals."
+        ) from None
+    title = cells[0].source.partition("\n")[0].lstrip("# ") if cells[0].cell_type == "markdown" else path.stem
+    return Notebook(path, title, defaults, types)
+
+
+def normalise(notebook: nbformat.NotebookNode) -> None:
+    """Drop times, paths, progress bars and widget state. Each widget's still picture stays."""
+    kernel = {"display_name": "Python 3", "language": "python", "name": "python3"}
+    notebook.metadata = nbformat.from_dict({"kernelspec": kernel, "language_info": {"name": "python"}})
+    for cell in notebook.cells:
+        cell.metadata = nbformat.from_dict({k: v for k, v in cell.metadata.items() if k in ("tags", "jupyter") and v})
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if "\r" not in output.get("text", "")]
+            for output in cell.outputs:
+                output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)

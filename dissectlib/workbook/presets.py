@@ -1,0 +1,110 @@
+"""From a preset and the command line to each notebook's parameters."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dissectlib.concepts.downloads import NAMED_SETS
+from dissectlib.errors import InputError, nearest
+from dissectlib.tables import read_yaml, settings, typed
+from dissectlib.workbook.notebooks import Notebook, packaged_workbook, read_notebooks
+
+# Parameters that name files. Those ending in `data` may instead name one of the built-in sets.
+_PATHS = ("data", "weights", "recipe", "answers", "phrases", "vocabulary", "group_file", "word_vectors")
+_MAX_RUNS = 1_000
+
+
+class Job(NamedTuple):
+    notebook: Notebook
+    parameters: dict[str, Any]  # those that were set
+
+
+class Variant(NamedTuple):
+    """One run of the selected notebooks."""
+
+    swept: dict[str, Any]
+    jobs: list[Job]
+
+
+def find_preset(preset: str, workbook: Path) -> Path:
+    folders = [workbook / "data", packaged_workbook() / "data"]
+    for path in (Path(preset), *(folder / f"{preset}.yaml" for folder in folders)):
+        if path.is_file():
+            return path.absolute()
+    names = sorted({path.stem for folder in folders for path in folder.glob("*.yaml")})
+    raise InputError(f"There is no preset {preset!r}. Give a YAML file, or one of: {', '.join(names)}.")
+
+
+def plan(preset: Path, workbook: Path, only: Sequence[str], overrides: Sequence[Sequence[str]]) -> list[Variant]:
+    """Check every name and type, before anything runs. The command line wins over the sweep, and that over the preset."""
+    notebooks = read_notebooks(workbook)
+    content = settings(read_yaml(preset), {"parameters": {}, "notebooks": {}, "sweep": {}, "only": []}, str(preset))
+    chosen = {_number(name, notebooks) for name in only or typed(content["only"], [""], f"{preset}: only")}
+    selected = [notebook for notebook in notebooks if not chosen or notebook.number in chosen]
+
+    shared = _checked(content["parameters"], notebooks, preset.parent, str(preset))
+    own = {}
+    for name, values in content["notebooks"].items():
+        (notebook,) = (each for each in notebooks if each.number == _number(name, notebooks))
+        own[notebook.number] = _checked(values, [notebook], preset.parent, f"{preset}, notebook {name}")
+    given = _checked({name: value for name, value in overrides}, selected, Path.cwd(), "-p")  # noqa: C416
+
+    sweep = {name.lower(): values for name, values in content["sweep"].items() if name.lower() not in given}
+    for name, values in sweep.items():
+        if not isinstance(values, list) or not values:
+            raise InputError(f"{preset}: under sweep, {name} needs a list of values.")
+    combinations = list(itertools.islice(itertools.product(*sweep.values()), _MAX_RUNS + 1))
+    if len(combinations) > _MAX_RUNS:
+        raise InputError(f"{preset}: the sweep is over the limit of {_MAX_RUNS:,} runs. Split it.")
+
+    variants = []
+    for combination in combinations:
+        swept = dict(zip(sweep, combination, strict=True))
+        varied = _checked(swept, selected, preset.parent, f"{preset}, sweep")
+        jobs = []
+        for notebook in selected:
+            values = shared | own.get(notebook.number, {}) | varied | given
+            declared = {
+                name: typed(value, notebook.types[name], name)
+                for name, value in values.items()
+                if name in notebook.types
+            }
+            jobs.append(Job(notebook, declared))
+        variants.append(Variant(swept, jobs))
+    return variants
+
+
+def _number(name: str, notebooks: Sequence[Notebook]) -> str:
+    for notebook in notebooks:
+        if name.zfill(2) in (notebook.number, notebook.path.stem, notebook.path.name):
+            return notebook.number
+    raise InputError(f"There is no notebook {name!r}. There are: {', '.join(each.number for each in notebooks)}.")
+
+
+def _checked(given: Any, notebooks: Sequence[Notebook], base: Path, where: str) -> dict[str, Any]:
+    types = {name: like for notebook in notebooks for name, like in notebook.types.items()}
+    result = {}
+    for written, value in typed(given, {}, where).items():
+        if (name := written.lower()) == "out":
+            raise InputError(f"{where}: give the output folder with --out.")
+        if name not in types:
+            numbers = ", ".join(notebook.number for notebook in notebooks)
+            raise InputError(
+                f"{where}: {written!r} is no parameter of notebook {numbers}. The nearest are: {nearest(name, types)}."
+            )
+        value = typed(value, types[name], f"{where}: {name}")
+        if name.endswith(_PATHS):
+            value = (
+                [_absolute(name, item, base) for item in value]
+                if isinstance(value, list)
+                else _absolute(name, value, base)
+            )
+        result[name] = value
+    return result
+
+
+def _absolute(name: str, value: str, base: Path) -> str:
+    path = base / Path(value.replace("\\", "/")).expanduser()
+    is_name = value in NAMED_SETS if name.endswith("data") else name == "word_vectors" and not path.exists()
+    return value if is_name or not value else str(path.resolve())
