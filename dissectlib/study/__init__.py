@@ -2,6 +2,7 @@
 
 from dissectlib.study.answers import simulate_answers
 from dissectlib.study.design import Study, design
+from dissectlib.study.phrases import read_phrases
 from dissectlib.study.scoring import Scorecard, score
 
-__all__ = ["Scorecard", "Study", "design", "score", "simulate_answers"]
+__all__ = ["Scorecard", "Study", "design", "read_phrases", "score", "simulate_answers"]

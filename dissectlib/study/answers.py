@@ -10,7 +10,8 @@ import pandas as pd
 
 from dissectlib.concepts.names import plain
 from dissectlib.errors import InputError
-from dissectlib.study.design import Study, opaque, tidy
+from dissectlib.study.design import Study, opaque
+from dissectlib.study.phrases import tidy
 from dissectlib.tables import read_table, read_text
 
 _COLUMNS = [

@@ -16,7 +16,7 @@ from dissectlib.dissection.geometry import Axis, upsample
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
 from dissectlib.study.key import FORMAT, METHOD
-from dissectlib.tables import numbers, read_table
+from dissectlib.study.phrases import Phrases, read_phrases, tidy
 
 TASKS = ("describe", "verify")
 _MAX_ITEMS = 2_000
@@ -59,7 +59,7 @@ def design(
     results: Dissection | Iterable[Dissection],
     *,
     task: str = "verify",
-    phrases: Sequence[pd.DataFrame | str | Path] = (),
+    phrases: Phrases = (),
     labels: bool = True,
     units: int = 20,
     seed: int = 0,
@@ -73,23 +73,22 @@ def design(
     results = [results] if isinstance(results, Dissection) else list(results)
     if task not in TASKS or units < 1 or not results:
         raise InputError(f"A study needs a result, at least one unit, and the task {' or '.join(map(repr, TASKS))}.")
-    tables = [phrases] if isinstance(phrases, pd.DataFrame | str | Path) else list(phrases)
-    if task == "describe" and tables:
+    given = read_phrases(phrases, results)
+    if task == "describe" and len(given):
         raise InputError("Raters who describe units see no phrases. Leave them out, or choose the task 'verify'.")
-    given = [row for table in tables for row in _phrases(table, results)]
     sets = [result._photographs(concepts) for result in results]
     rng, items = np.random.default_rng(seed), []
     for place, result in enumerate(results):
-        table, own = result.units, [row[1:] for row in given if row[0] == place]
+        table, own = result.units, given[given["result"] == place]
         # One order for every round, so that the same seed gives the same units.
         order = np.random.default_rng([seed, place]).permutation(len(table)).tolist()
-        offered = {unit for unit, _, _ in own}
+        offered = set(own["unit"])
         fired = result._top.peaks[:, 0] > table["threshold"].to_numpy()
         for unit in sorted((unit for unit in order if fired[unit]), key=lambda unit: unit not in offered)[:units]:
             sources: dict[str, list[str]] = {"": []} if task == "describe" else {}
             if task == "verify" and labels and pd.notna(label := table["label"][unit]):
                 sources[tidy(plain(label))] = [METHOD]
-            for _, source, phrase in dict.fromkeys(row for row in own if row[0] == unit):
+            for source, phrase in own.loc[own["unit"] == unit, ["source", "phrase"]].to_numpy():
                 sources.setdefault(phrase, []).append(source)  # a phrase that two sources share is rated once
             about = {
                 "result": place,
@@ -121,42 +120,6 @@ def design(
 def opaque(secret: str, what: object) -> str:
     """A name that says nothing to someone without the key."""
     return "".join(_LETTERS[byte % len(_LETTERS)] for byte in bytes.fromhex(cache.digest(secret, what))[:10])
-
-
-def tidy(phrase: str) -> str:
-    """One spelling for all phrases, so that their form does not give away their source."""
-    return " ".join(phrase.replace("_", " ").lower().split()).rstrip(".")
-
-
-def _phrases(given: pd.DataFrame | str | Path, results: list[Dissection]) -> list[tuple[int, int, str, str]]:
-    """(place in `results`, unit, source, phrase)"""
-    if isinstance(given, pd.DataFrame):
-        table, where, name = given.reset_index().fillna(""), "The table of phrases", "table"
-        if not {"unit", "phrase"} <= set(table.columns):
-            raise InputError(f"{where} needs the columns unit and phrase.")
-    else:
-        table, where, name = read_table(given, ["unit", "phrase"]), str(given), Path(given).stem
-        table["unit"] = numbers(table, "unit", whole=True)
-    rows = []
-    for line, row in table.iterrows():
-        places = [
-            i for i, result in enumerate(results) if (row.get("layer") or result.layer).lower() == result.layer.lower()
-        ]
-        if len(places) > 1:
-            places = [i for i in places if row.get("network") == results[i].settings["network"]["name"]] or places
-        if len(places) > 1:
-            raise InputError(f"{where}, line {line}: this fits {len(places)} results. Add a layer or a network column.")
-        if places and not 0 <= row["unit"] < len(results[places[0]]._thresholds):
-            raise InputError(
-                f"{where}, line {line}: {results[places[0]].layer} has no unit {row['unit']}. Units count from 0."
-            )
-        if places and (phrase := tidy(str(row["phrase"]))):
-            rows.append((places[0], int(row["unit"]), row.get("source") or row.get("method") or name, phrase))
-    if not rows:
-        raise InputError(
-            f"{where} has no phrase for {', '.join(result.layer for result in results)}. Check its layer column."
-        )
-    return rows
 
 
 def _catch(result: Dissection, task: str, fitting: bool, rng: np.random.Generator) -> list[dict[str, Any]]:

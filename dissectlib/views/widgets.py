@@ -197,7 +197,12 @@ def word_finder(result: Dissection, names: pd.DataFrame, *, concepts: ConceptSet
 
 
 def group_browser(
-    result: Dissection, filters: pd.DataFrame, names: pd.DataFrame, *, concepts: ConceptSet | None = None
+    result: Dissection,
+    filters: pd.DataFrame,
+    names: pd.DataFrame,
+    *,
+    concepts: ConceptSet | None = None,
+    caveat: str = "",
 ) -> Explorer:
     """Browse the filters that separate two groups. The tables are from `compare_groups` and `Explainer.explain`."""
     photographs, units = result._photographs(concepts), result.units
@@ -211,7 +216,7 @@ def group_browser(
                     result, units, unit, photographs, 4, f"unit {unit}, {rates}: {', '.join(names['words'][unit][:3])}"
                 )
             )
-        return sheet(strips, columns=2)
+        return sheet(strips, columns=2, heading=caveat)
 
     return Explorer("Group browser", draw, favours=choice(sorted(set(filters["favours"]))), page=slider(20, 1, 1))
 

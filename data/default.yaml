@@ -1,0 +1,3 @@
+# The notebooks' own defaults: ResNet-18 on the demo, a teaching set that is generated on your machine.
+parameters:
+  data: demo
