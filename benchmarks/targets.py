@@ -32,7 +32,10 @@ def tally():
     labels, dense = reference.decode(concepts), []
     slow = seconds(lambda: dense.extend(reference.dissect(maps, concepts, labels=labels, dtype=torch.float32)))
     fast = np.median([seconds(lambda: dl.dissect_maps(maps, concepts).iou) for _ in range(5)])
-    return f"dense {slow:.1f} s, ours {fast:.2f} s: {slow / fast:.0f} times faster (target 50); IoU within {abs(ours - dense[1]).max():.0e}"
+    return (
+        f"dense {slow:.1f} s, ours {fast:.2f} s: {slow / fast:.0f} times faster (target 50); "
+        f"IoU within {abs(ours - dense[1]).max():.0e}"
+    )
 
 
 def _bare_pass(network, concepts, batch, device):
@@ -71,8 +74,9 @@ def _repeated(model, count):
 def scale():
     small, large = (isolated(_repeated, "resnet18.a1_in1k", count) for count in (3_000, 30_000))
     return (
-        f"{small[0] * 1000:.1f} ms an image at 3,000 and {large[0] * 1000:.1f} at 30,000: {large[0] / small[0]:.2f} times "
-        f"(target 1.1); {large[1]:.2f} GB of memory (target 3); disk {large[2]:.3f} of the float32 maps (target 0.125)"
+        f"{small[0] * 1000:.1f} ms an image at 3,000 and {large[0] * 1000:.1f} at 30,000: "
+        f"{large[0] / small[0]:.2f} times (target 1.1); {large[1]:.2f} GB of memory (target 3); "
+        f"disk {large[2]:.3f} of the float32 maps (target 0.125)"
     )
 
 

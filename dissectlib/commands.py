@@ -51,14 +51,10 @@ def dissect(
     report = write_report(results, out, concepts=concepts, cut=cut, seed=chosen["seed"])
     say(concepts)
     for name, result in results.items():
-        counts = result.summary(cut=cut)
-        say(
-            f"{name}: {counts['detector_units']} of {counts['units']} units detect {counts['unique_detectors']} concepts"
-        )
-    for concept, row in result.out_of_reach(cut=cut).iterrows():
-        say(
-            f"{concept} covers {row['share']:.0%} of the pixels, too many to reach {cut:g}: try --quantile {row['quantile']:g}"
-        )
+        units, detectors, unique = result.summary(cut=cut)[["units", "detector_units", "unique_detectors"]]
+        say(f"{name}: {detectors} of {units} units detect {unique} concepts")
+    for concept, share, quantile in result.out_of_reach(cut=cut)[["share", "quantile"]].itertuples():
+        say(f"{concept} covers {share:.0%} of the pixels, too many to reach {cut:g}: try --quantile {quantile:g}")
     say("A unit with no label may detect something that the set lacks.")
     say(f"Report: {report.absolute()}")
 

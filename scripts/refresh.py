@@ -1,4 +1,4 @@
-"""Rerun the notebooks on the CPU, and store their outputs, figures and checked tables: python scripts/refresh.py [NN …]"""
+"""Rerun the notebooks on the CPU, and store their outputs, figures and checked tables: refresh.py [NN …]"""
 
 import os
 import shutil

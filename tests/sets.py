@@ -101,3 +101,23 @@ def real_recipe(data):
         {"format": "folders", "root": f"{data}/scenes", "category": "scene"},
     ]
     return {"size": 224, "min_images": 5, "sources": coco + others}
+
+
+def areas(concepts):
+    """Pixels, by source file and concept."""
+    return {
+        file: {name: int(mask.sum()) for name, mask in concepts.masks(position).items()}
+        for position, file in enumerate(concepts.images["file"])
+    }
+
+
+def image_of(concepts, file):
+    return list(concepts.images["file"]).index(file)
+
+
+def flat(value, shape=(16, 16)):
+    return np.full(shape, value, np.uint8)
+
+
+def halves(left, right):
+    return np.hstack([flat(left, (16, 8)), flat(right, (16, 8))])

@@ -62,7 +62,8 @@ def read_concepts(folder: Path, categories: Sequence[str]) -> pd.DataFrame:
             if number not in best or coverage >= best[number][0]:
                 best[number] = coverage, category
     labels = labels[labels["number"].isin(list(best))].sort_values("number").reset_index(drop=True)
-    return labels[["name", "number"]].assign(category=[best[number][1] for number in labels["number"]])
+    categories = [best[number][1] for number in labels["number"]]
+    return labels[["name", "number"]].assign(category=categories).infer_objects()
 
 
 def _side(index: pd.DataFrame, column: str) -> int:

@@ -100,7 +100,7 @@ def prune(
 def histogram(
     ids: np.ndarray, ends: np.ndarray, bits: np.ndarray, low: np.ndarray, shift: np.ndarray, counts: np.ndarray
 ) -> None:
-    """Add each unit's values to its bins: those up to `low`, BINS bins of 2^shift float32 steps, and all higher ones."""
+    """Add each unit's values to its bins: those up to `low`, BINS bins of 2^shift float32 steps, and the rest."""
     start = 0
     for place in range(len(ids)):
         unit = ids[place] % len(low)

@@ -25,7 +25,7 @@ class Top(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dissection(Scores):
-    """What each unit of one layer detects. It holds no network and no images, and every statistic works without them."""
+    """What each unit of one layer detects. Every statistic works without the network and the images."""
 
     layer: str
     categories: tuple[str, ...]
@@ -177,7 +177,7 @@ class Dissection(Scores):
         return ratio(intersect, activation[:, self._category] + truth - intersect)
 
     def _best(self, columns: np.ndarray) -> pd.DataFrame:
-        """Each unit's best concept among some. Concepts are in the order of their numbers, so a tie goes to the lowest."""
+        """Each unit's best concept among some. They stand in order, so a tie goes to the lowest number."""
         best = columns[self._iou[:, columns].argmax(1)]
         unit = np.arange(len(best))
         table = (

@@ -44,7 +44,8 @@ class Training:
     snapshots: dict[int, tuple[Network, float]]  # by step: the network then, and its accuracy
 
     def __repr__(self) -> str:
-        return f"{self.network.name}: {self.accuracy:.0%} right on {len(self.held_out)} held-out images (chance {self.chance:.0%})"
+        right = f"{self.accuracy:.0%} right on {len(self.held_out)} held-out images"
+        return f"{self.network.name}: {right} (chance {self.chance:.0%})"
 
 
 def train(
@@ -72,7 +73,7 @@ def train(
     targets, classes = (given.to_numpy(), range(len(_JIGSAWS))) if jigsaw else pd.factorize(given, sort=True)
     if len(given) < 10 or len(classes) < 2:
         raise InputError(
-            f"Training needs at least 10 labelled images in 2 classes; {concepts.name} gives {len(given)} in {len(classes)}."
+            f"Training needs 10 labelled images in 2 classes; {concepts.name} gives {len(given)} in {len(classes)}."
         )
     held, used = map(np.sort, np.split(rng.permutation(len(given)), [len(given) // 5]))
 

@@ -3,15 +3,15 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numba
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from dissectlib.dissection.chance import best_by_chance
 from dissectlib.dissection.counts import ratio, weighted_sum
 from dissectlib.dissection.scores import CUT, check_cut
 from dissectlib.errors import InputError
-from dissectlib.progress import threaded, track
+from dissectlib.progress import track
 
 if TYPE_CHECKING:
     from dissectlib.dissection.result import Dissection
@@ -48,49 +48,6 @@ def _resampled(result: "Dissection", seed: int, resamples: int) -> Iterator[tupl
         yield part, ratio(intersect, activation[..., category] + truth[:, None] - intersect)
 
 
-@numba.njit(nogil=True, cache=True)
-def _best_case(
-    order: np.ndarray,
-    areas: tuple,
-    truths: tuple,
-    present: np.ndarray,
-    category: np.ndarray,
-    truth: np.ndarray,
-    units: int,
-) -> np.ndarray:
-    """Each unit's best IoU if image i had the mask areas of image order[i], and each mask lay just where it scores most."""
-    intersect, activation = np.zeros((units, len(truth)), np.int64), np.zeros((units, present.shape[1]), np.int64)
-    for image in range(len(order)):
-        first, last = truths[0][image], truths[0][image + 1]
-        concepts, sizes = truths[1][first:last], truths[2][first:last]
-        for entry in range(areas[0][order[image]], areas[0][order[image] + 1]):
-            unit, area = areas[1][entry], areas[2][entry]
-            for column in range(present.shape[1]):
-                activation[unit, column] += area * present[image, column]
-            for label in range(len(concepts)):
-                intersect[unit, concepts[label]] += min(area, sizes[label])
-    best = np.zeros(units)
-    for unit in range(units):
-        for concept in range(len(truth)):
-            shared = intersect[unit, concept]
-            best[unit] = max(best[unit], shared / max(activation[unit, category[concept]] + truth[concept] - shared, 1))
-    return best
-
-
-def _shuffled(result: "Dissection", seed: int, permutations: int) -> np.ndarray:
-    """(permutation, unit): a ceiling on the best IoU when images and labels are paired at random.
-
-    No overlap exceeds the smaller of its two areas. Testing against this ceiling needs no masks, and errs on the
-    safe side whatever their shapes and however they favour the centre.
-    """
-    counts = result._counts
-    areas, truths = ((matrix.indptr, matrix.indices, matrix.data) for matrix in (counts.areas, counts.truths))
-    fixed = (areas, truths, counts.present, result._category, result._totals[2], counts.areas.shape[1])
-    rng = np.random.default_rng([seed, 1])
-    orders = (rng.permutation(len(result.image_names)) for _ in range(permutations))
-    return np.array(list(track(threaded(lambda order: _best_case(order, *fixed), orders), "Shuffling", permutations)))
-
-
 def assess(result: "Dissection", seed: int, cut: float, resamples: int, permutations: int) -> pd.DataFrame:
     check_cut(cut)
     if not all(20 <= draws <= _MAX_DRAWS for draws in (resamples, permutations)):
@@ -106,7 +63,7 @@ def assess(result: "Dissection", seed: int, cut: float, resamples: int, permutat
     others[units, best] = 0
     runner_up = pd.Series(result._concepts["name"].to_numpy()[others.argmax(1)], table.index).where(others.max(1) > 0)
 
-    null = _shuffled(result, seed, permutations)
+    null = best_by_chance(result._counts, result._category, np.prod(result.settings["mask_size"]), seed, permutations)
     q_value = stats.false_discovery_control((1 + (null >= iou.max(1)).sum(0)) / (1 + permutations))
     table = table.assign(iou_low=low, iou_high=high, stability=stability, q_value=q_value)
     table["reliable"] = (low > cut) & (stability > STABLE) & (q_value < FALSE_DISCOVERIES)

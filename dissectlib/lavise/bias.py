@@ -58,7 +58,7 @@ def compare_groups(
 
 
 def match_word(word: str, labels: Collection[str]) -> str | None:
-    """The label that a word stands for: itself, its singular or plural, or else the only label that has it as a word."""
+    """The label for a word: itself, its singular or plural, or else the only label that has it as a word."""
     forms = [word, word.removesuffix("s"), word.removesuffix("es"), f"{word}s", f"{word}es"]
     if same := [form for form in forms if form in labels]:
         return same[0]
@@ -80,7 +80,7 @@ def concept_ratios(
     areas = areas.dropna().drop_duplicates(["image", "concept"]).astype({"first": float})
     annotated = areas.groupby("concept")["first"].agg(annotated_ratio="mean", images="size")
 
-    named = filters[filters["qualified"] >= min_images].join(names["word"]).dropna(subset="word")
+    named = filters.loc[filters["qualified"] >= min_images, ["ratio"]].join(names["word"]).dropna(subset="word")
     named["concept"] = [match_word(word, labels) for word in named["word"]]
     found = named.groupby("concept").agg(
         found_ratio=("ratio", "mean"),

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import nn
 from torch.nn import functional
 
@@ -26,7 +26,7 @@ from dissectlib.networks.fitting import fit
 
 RECIPES = ("improved", "paper")
 _FILE, _FORMAT = "explainer.safetensors", 1
-_TEMPERATURE, _DISTRACTORS, _BATCH = 0.05, 512, 128
+_TEMPERATURE, _PULL, _DISTRACTORS, _BATCH = 0.05, 10, 512, 128
 
 
 class _Affine(nn.Module):
@@ -123,7 +123,7 @@ class Explainer:
         text = json.dumps(header | {"recipe": self.recipe, "layer": self._layer}).encode()
         extras = {"vectors": torch.tensor(self.words.vectors), "header": torch.tensor(np.frombuffer(text, np.uint8))}
         with cache.atomic(Path(folder) / _FILE) as draft:
-            save_file(self._head.state_dict() | extras, draft)
+            draft.write_bytes(save(self._head.state_dict() | extras))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Explainer":
@@ -148,13 +148,25 @@ def hinge_rank_loss(cosines: torch.Tensor, targets: torch.Tensor) -> torch.Tenso
     return margins.scatter(1, targets[:, None], 0).sum(1).mean()
 
 
+def balanced_loss(cosines: torch.Tensor, targets: torch.Tensor, frequencies: torch.Tensor) -> torch.Tensor:
+    """A softmax over the words, and a pull towards the right one. Neither rewards a label for being common.
+
+    Without the pull, an unsure explainer would settle between several labels and list them all.
+    """
+    head_start = functional.pad((frequencies / frequencies.min()).log(), (0, cosines.shape[1] - len(frequencies)))
+    weights = 1 / frequencies[targets]
+    pull = (1 - cosines.gather(1, targets[:, None])[:, 0]) @ weights / weights.sum()
+    return functional.cross_entropy(cosines / _TEMPERATURE + head_start, targets) + _PULL * pull
+
+
 def train_explainer(
     reference: Probe, words: Words, *, recipe: str = "improved", seen: float = 1.0, epochs: int = 20, seed: int = 0
 ) -> Explainer:
     """Teach an explainer each concept's region in each image of a labelled set. Colours are left out. It is cached.
 
     A random share `seen` of the concepts is taught. The "paper" recipe uses the hinge rank loss on masks shrunk by
-    nearest neighbour. The "improved" one uses a softmax loss, masks shrunk by area, and features of one length.
+    nearest neighbour. The "improved" one uses a softmax loss that discounts common labels, masks shrunk by area, and
+    features of one length.
     """
     if recipe not in RECIPES or not 0 < seen <= 1:
         raise InputError(f"recipe must be {' or '.join(map(repr, RECIPES))}, and seen a share above 0 and up to 1.")
@@ -177,14 +189,16 @@ def train_explainer(
         torch.random.default_generator.manual_seed(seed)
         head = _Head(inputs.shape[1], vectors.shape[1], recipe)
 
+    frequencies = targets.bincount()
+
     def loss(positions: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
         if recipe == "paper":
             return hinge_rank_loss(head(inputs[positions]) @ vectors[rows].T, targets[positions])
         # Other words compete too: the answer has to be the nearest of the whole vocabulary, not just of the labels.
         rivals = vectors[[*rows, *rng.choice(others, min(_DISTRACTORS, len(others)), replace=False)]]
-        return functional.cross_entropy(head(inputs[positions]) @ rivals.T / _TEMPERATURE, targets[positions])
+        return balanced_loss(head(inputs[positions]) @ rivals.T, targets[positions], frequencies)
 
-    key = (reference._key, hashlib.sha256(words.vectors).hexdigest(), rows, hidden, recipe)
+    key = (reference._key, hashlib.sha256(words.vectors).hexdigest(), rows, hidden, recipe, _PULL)
     schedule = {"samples": len(inputs), "epochs": epochs, "batch": _BATCH, "seed": seed}
     fit(head, loss, key=key, rate=1e-3, device=torch.device("cpu"), **schedule)
     return Explainer(words, shown, hidden, recipe, head, reference._identity)

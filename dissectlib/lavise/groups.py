@@ -26,7 +26,7 @@ def read_groups(
     """The group of each image that has one, by position. Ratios are shares of the first of its two categories.
 
     Groups come from a CSV `file` with the columns image (an original file name, or a COCO id) and group; else from
-    the set's own `group` column; else from its captions, where images with words of both lists or of neither are left out.
+    the set's own `group` column; else from its captions, leaving out images with words of both lists or none.
     """
     images, order = concepts.images, None
     if file:

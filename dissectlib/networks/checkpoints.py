@@ -19,8 +19,8 @@ def read_state(path: Path) -> State:
     try:
         if path.suffix.lower() == ".safetensors":
             saved = load_file(path)
-        else:  # latin1 is for files from Python 2, such as those of Places365
-            saved = torch.load(path, map_location="cpu", weights_only=True, encoding="latin1")
+        else:
+            saved = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged file can fail in any of a dozen ways
         if found := re.search(r"GLOBAL (\S+)", str(error)):
             cause = f"holds a Python object ({found[1]}), and loading that could run code. Save only model.state_dict()"

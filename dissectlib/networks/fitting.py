@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from dissectlib import cache
 from dissectlib.errors import InputError
@@ -65,10 +65,9 @@ def fit(
 
 
 def _save(state: State, path: Path) -> None:
+    tensors = {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in state.items()}
     with cache.atomic(path, exclusive=True) as draft:
-        save_file(
-            {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in state.items()}, draft
-        )
+        draft.write_bytes(save(tensors))  # save_file would keep other users of a shared cache from reading it
 
 
 def _resume(path: Path, module: torch.nn.Module, optimiser: torch.optim.Optimizer) -> int:

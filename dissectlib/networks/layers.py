@@ -28,7 +28,7 @@ class _Output(NamedTuple):
 
 
 class Survey:
-    """The layers of a network at one image size. Layers are named `module`, `module#2` (call) or `module[0]` (output)."""
+    """The layers of a network at one image size, named `module`, `module#2` (call) or `module[0]` (output)."""
 
     def __init__(self, network: Network, image_size: int | tuple[int, int]) -> None:
         self.network = network
@@ -186,9 +186,10 @@ class Survey:
                 for layer in layers
                 if layer.shape[1:] == grid and "Pool" not in type(parts[layer.module]).__name__
             ]
-            # The last to finish, unless it is a container around earlier stages.
+            # The last to finish, unless it is a container around earlier stages, or only the start of the next block.
             own = [layer for layer in same if not any(stage.module.startswith(f"{layer.module}.") for stage in stages)]
-            stages += own[-1:]
+            whole = [layer for layer in own if sum(p.ndim > 1 for p in parts[layer.module].parameters()) > 1]
+            stages += (whole or own)[-1:]
         if len(stages) == 1:
             blocks = defaultdict(list)
             for layer in layers:

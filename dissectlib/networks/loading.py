@@ -203,7 +203,8 @@ def _hugging_face(name: str, pretrained: bool) -> _Loaded:
         kind = getattr(transformers, (config.architectures or [""])[0], None)
         if kind is None or kind.main_input_name != "pixel_values":
             raise InputError(
-                f"hf:{name} names no class of transformers that takes images alone. Load it yourself and give its vision module."
+                f"hf:{name} names no class of transformers that takes images alone. "
+                "Load it yourself and give its vision module."
             )
         module = kind.from_pretrained(name, cache_dir=hub_cache(), dtype=torch.float32) if pretrained else kind(config)
         stated = transformers.ImageProcessingMixin.get_image_processor_dict

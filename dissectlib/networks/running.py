@@ -104,7 +104,7 @@ def outputs(
     layers: Sequence[Layer] = (),
     change: Callable[[torch.Tensor], torch.Tensor] = torch.clone,
 ) -> np.ndarray:
-    """The module's own output (image, output) for batches of uint8 images, with these layers' maps changed on the way."""
+    """The module's output (image, output) for batches of uint8 images, with these layers changed on the way."""
     rows = []
     with borrowed(network.module, device), tapped(network.module, layers, lambda _, maps: maps.copy_(change(maps))):
         for images in batches:

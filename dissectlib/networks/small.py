@@ -53,28 +53,26 @@ def small_alexnet(
 
 class _Planted(nn.Module):
     def forward(self, image: torch.Tensor) -> torch.Tensor:
-        red, green, blue = functional.avg_pool2d(image, 8).split(1, dim=1)
-        purple = torch.minimum(red * 1.5, blue) - green - (red - blue).relu() * 2
-        yellow = torch.minimum(red, green) - blue - (red - green).abs() * 2
-        orange = torch.minimum(red - green, green - blue)
+        r, g, b = functional.avg_pool2d(image, 4).split(1, dim=1)
+        yellow = (r > 0.65) & (g > 0.85 * r) & (g < 1.05 * r) & (b < 0.6 * g)
 
         # Stripes: edges that are strong, and that all run one way over a wide window.
         grey = image.mean(1, keepdim=True)
         dx, dy = (grey.roll(1, axis) - grey.roll(-1, axis) for axis in (3, 2))
-        products = functional.avg_pool2d(torch.cat([dx * dx, dy * dy, dx * dy], 1), 8)
-        xx, yy, xy = functional.avg_pool2d(products, 7, 1, 3, count_include_pad=False).split(1, dim=1)
-        striped = torch.hypot(xx - yy, 2 * xy) - 0.8 * (xx + yy)
+        products = functional.avg_pool2d(torch.cat([dx * dx, dy * dy, dx * dy], 1), 4)
+        xx, yy, xy = functional.avg_pool2d(products, 13, 1, 6, count_include_pad=False).split(1, dim=1)
+        striped = (torch.hypot(xx - yy, 2 * xy) - 0.8 * (xx + yy)).relu()
 
         seeds = (image * 255).round().long().sum((1, 2, 3)).tolist()
-        noise = torch.stack(
-            [torch.rand(red.shape[1:], generator=torch.Generator().manual_seed(seed)) for seed in seeds]
-        )
-        mixture = torch.maximum(yellow, 1.5 * orange)
-        return torch.cat([purple, striped, mixture, 0 * red, noise.to(image.device)], 1).relu()
+        grains = torch.stack([torch.rand(1, 7, 7, generator=torch.Generator().manual_seed(seed)) for seed in seeds])
+        noise = functional.interpolate(grains, r.shape[2:]).to(image.device)
+        mixture = yellow | (striped > 0.009)
+        # A colour is there or not. Noise breaks the ties, so that the top activations are a fair sample of it.
+        return torch.cat([yellow * (10 + noise), striped, mixture * (10 + noise), 0 * noise, noise], 1)
 
 
 def planted_network() -> Network:
-    """A network whose answers are known. Its layer `units` has five: purple, striped, yellow or orange, dead, noise."""
+    """A network whose answers are known. Its layer `units` has five: yellow, striped, both mixed, dead, noise."""
     return Network(
         nn.Sequential(OrderedDict(units=_Planted())), "planted", (0.0,) * 3, (1.0,) * 3, _defaults=("units",)
     )

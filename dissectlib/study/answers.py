@@ -26,7 +26,7 @@ Given = pd.DataFrame | str | Path
 
 
 def read_answers(key: dict[str, Any], sources: Sequence[Given]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The usable answers (item, rater, answer, simulated), with raters under pseudonyms; and what was wrong with the rest."""
+    """The usable answers (item, rater's pseudonym, answer, simulated), and what was wrong with the rest."""
     known = {item["item"] for item in key["items"]}
     answers: dict[tuple[str, str], set[str]] = {}
     simulated, problems = set(), []

@@ -1,6 +1,6 @@
 """Choosing a study's items: units, phrases, catch items, and their order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,7 @@ def design(
     """Sample `units` units of each result, add catch items, and shuffle.
 
     Raters "describe" a unit in a phrase, or "verify" phrases: Network Dissection's `labels`, and those in `phrases`,
-    tables or CSV files with the columns layer, unit, source (or method) and phrase. Units with such phrases are preferred.
+    tables or CSV files with the columns layer, unit, source (or method) and phrase. Units with phrases come first.
     """
     results = [results] if isinstance(results, Dissection) else list(results)
     if task not in TASKS or units < 1 or not results:
@@ -103,7 +103,7 @@ def design(
                 )
     if not 0 < len(items) <= _MAX_ITEMS:
         raise InputError(
-            f"The study would have {len(items):,} items, outside the limits of 1 to {_MAX_ITEMS:,}. Change units or phrases."
+            f"{len(items):,} items are outside a study's limits of 1 to {_MAX_ITEMS:,}. Change units or phrases."
         )
 
     for number in range(2 * max(2, round(len(items) / 20))):

@@ -13,7 +13,7 @@ Phrases = pd.DataFrame | str | Path | Sequence[pd.DataFrame | str | Path]
 
 
 def read_phrases(phrases: Phrases, results: Sequence[Dissection]) -> pd.DataFrame:
-    """The rows of some tables of phrases that concern these results: result (its place), layer, unit, source, phrase."""
+    """The rows of some tables that concern these results: result (its place), layer, unit, source, phrase."""
     tables = [phrases] if isinstance(phrases, pd.DataFrame | str | Path) else phrases
     rows = [(row[0], results[row[0]].layer, *row[1:]) for table in tables for row in _phrases(table, results)]
     return pd.DataFrame(rows, columns=["result", "layer", "unit", "source", "phrase"]).drop_duplicates()

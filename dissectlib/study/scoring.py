@@ -13,7 +13,7 @@ from dissectlib.errors import InputError
 from dissectlib.study.answers import Given, read_answers
 from dissectlib.study.key import RATERS, read_key
 
-# The share of catch items that a rater must get right. A phrase has to contain the concept's very name, so less is asked.
+# The share of catch items that a rater must get right. A phrase must hold the very name, so less is asked.
 _PASS = {"verify": 2 / 3, "describe": 1 / 3}
 _UNIT = ["network", "layer", "unit"]
 
@@ -28,7 +28,7 @@ class Scorecard(NamedTuple):
 
 
 def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged: bool = False) -> Scorecard:
-    """Score an exported study. `answers` are files, folders of files, or tables with the columns item, rater and answer.
+    """Score an exported study. `answers` are files, folders, or tables with the columns item, rater and answer.
 
     Raters who fail the catch items are flagged, and left out unless `keep_flagged`.
     """

@@ -15,7 +15,7 @@ from dissectlib.views.pictures import jpeg
 
 
 class Outputs:
-    """A notebook's output folder: `out`, or else DISSECTLIB_OUT, or else runs/workbook. It also sets the charts' style."""
+    """A notebook's output folder: `out`, or else DISSECTLIB_OUT, or else runs/workbook. Sets the charts' style."""
 
     def __init__(self, out: str | Path = "") -> None:
         import seaborn

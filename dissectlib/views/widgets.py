@@ -184,9 +184,7 @@ def word_finder(result: Dissection, names: pd.DataFrame, *, concepts: ConceptSet
     def draw(word: str, page: int) -> Image.Image:
         found = places[places["word"] == " ".join(word.lower().split())].sort_values("place", kind="stable")
         if found.empty:
-            raise InputError(
-                f"No filter has the word {word!r}. Words in use that look like it: {nearest(word, set(places['word']))}."
-            )
+            raise InputError(f"No filter has the word {word!r}. The nearest are: {nearest(word, set(places['word']))}.")
         titles = {unit: f"unit {unit}: {', '.join(names['words'][unit][:5])}" for unit in _page(found, page).index}
         return sheet(
             [unit_strip(result, units, unit, photographs, 4, title) for unit, title in titles.items()], columns=2
@@ -210,12 +208,10 @@ def group_browser(
     def draw(favours: str, page: int) -> Image.Image:
         strips = []
         for unit, row in _page(filters[filters["favours"] == favours], page).iterrows():
-            rates = f"{row['first_rate']:.0%} against {row['second_rate']:.0%}{'' if row['reported'] else ' (may be chance)'}"
-            strips.append(
-                unit_strip(
-                    result, units, unit, photographs, 4, f"unit {unit}, {rates}: {', '.join(names['words'][unit][:3])}"
-                )
-            )
+            rates = f"{row['first_rate']:.0%} against {row['second_rate']:.0%}"
+            doubt = "" if row["reported"] else " (may be chance)"
+            title = f"unit {unit}, {rates}{doubt}: {', '.join(names['words'][unit][:3])}"
+            strips.append(unit_strip(result, units, unit, photographs, 4, title))
         return sheet(strips, columns=2, heading=caveat)
 
     return Explorer("Group browser", draw, favours=choice(sorted(set(filters["favours"]))), page=slider(20, 1, 1))

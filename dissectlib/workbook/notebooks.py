@@ -13,6 +13,7 @@ from dissectlib.tables import read_text
 
 _PACKAGE = Path(__file__).parents[1]
 _NOTEBOOKS = "notebooks/[0-9][0-9]_*.ipynb"
+_WIDGET = "application/vnd.jupyter.widget-view+json"
 _EXAMPLES = {"list[str]": [""], "list[int]": [0], "list[float]": [0.0], "float": 0.0}
 
 
@@ -77,6 +78,11 @@ def normalise(notebook: nbformat.NotebookNode) -> None:
     for cell in notebook.cells:
         cell.metadata = nbformat.from_dict({k: v for k, v in cell.metadata.items() if k in ("tags", "jupyter") and v})
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if "\r" not in output.get("text", "")]
+            cell.outputs = [output for output in cell.outputs if not _is_progress_bar(output)]
             for output in cell.outputs:
-                output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+                output.get("data", {}).pop(_WIDGET, None)
+
+
+def _is_progress_bar(output: nbformat.NotebookNode) -> bool:
+    kinds = output.get("data", {})
+    return "\r" in output.get("text", "") or (_WIDGET in kinds and "image/jpeg" not in kinds)

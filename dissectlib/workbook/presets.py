@@ -37,7 +37,7 @@ def find_preset(preset: str, workbook: Path) -> Path:
 
 
 def plan(preset: Path, workbook: Path, only: Sequence[str], overrides: Sequence[Sequence[str]]) -> list[Variant]:
-    """Check every name and type, before anything runs. The command line wins over the sweep, and that over the preset."""
+    """Check every name and type before anything runs. -p wins over the sweep, and that over the preset."""
     notebooks = read_notebooks(workbook)
     content = settings(read_yaml(preset), {"parameters": {}, "notebooks": {}, "sweep": {}, "only": []}, str(preset))
     chosen = {_number(name, notebooks) for name in only or typed(content["only"], [""], f"{preset}: only")}

@@ -1,0 +1,30 @@
+"""What the tests and the notebooks under test share: one cache, no progress bars, and nothing left behind."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def notebook_out(pytestconfig):
+    """Where the notebooks wrote, when nbval ran them."""
+    return pytestconfig.scratch / "out"
+
+
+def pytest_configure(config):
+
+    folder = tempfile.TemporaryDirectory(prefix="dissectlib-", ignore_cleanup_errors=True)
+    config.add_cleanup(folder.cleanup)
+    config.scratch = Path(folder.name)
+    # Not the user's own cache, whose results would outlive a change to the code.
+    os.environ.setdefault("DISSECTLIB_CACHE", str(config.scratch / "cache"))
+    os.environ.update(
+        DISSECTLIB_OUT=str(config.scratch / "out"), DISSECTLIB_PROGRESS="0", HF_HUB_DISABLE_PROGRESS_BARS="1"
+    )
+
+
+def pytest_collectstart(collector):
+    if hasattr(collector, "skip_compare"):  # nbval; a table's plain text is still compared
+        collector.skip_compare += ("stderr", "text/html")

@@ -1,0 +1,43 @@
+"""ResNet-18 on broden-mini."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dissectlib as dl
+
+pytestmark = pytest.mark.slow
+
+
+def test_every_unit_agrees_with_brute_force(broden_mini, data):
+    expected = pd.read_csv(data / "expected" / "resnet18-broden-mini.csv").set_index(["layer", "unit"])
+    ours = pd.concat({layer: result.units for layer, result in broden_mini.items()}).loc[expected.index]
+    np.testing.assert_allclose(ours["iou"], expected["iou"], atol=0.0005)
+    clear = expected["iou"] - expected["runner_up_iou"] > 0.0005
+    assert list(ours["label"][clear]) == list(expected["label"][clear])
+    assert set(broden_mini["layer4"].out_of_reach().index) == {"grey-c", "brown-c", "black-c"}
+
+
+def test_the_bus_units_show_buses_and_matter(broden_mini, data):
+    result, concepts = broden_mini["layer4"], dl.load_concepts(data / "broden-mini")
+    assert result.units["label"][466] == "bus"
+    assert set(result.top_images(466)["image"][:5]) <= set(concepts.images_of("bus"))
+    units = result.detectors(rule="top_label").query("label == 'bus'")["unit"]
+    effect = dl.ablate("resnet18.a1_in1k", concepts.subset(concepts.images_of("bus")), layer="layer4", units=units)
+    buses = effect[effect["name"].isin(["minibus", "school bus", "trolleybus"])].sum(numeric_only=True)
+    assert buses["ablated"] < 0.7 * buses["random_low"]
+
+
+def test_reliable_labels_repeat_on_other_images(broden_mini):
+    """Each half has the whole set's thresholds here; benchmarks/findings.py finds them afresh."""
+    from dataclasses import replace
+
+    result, kept, marked = broden_mini["layer4"], [], []
+    for seed in range(5):
+        halves = np.array_split(np.random.default_rng(seed).permutation(len(result.image_names)), 2)
+        counts = type(result._counts)(*(part[halves[0]] for part in vars(result._counts).values()))
+        table = replace(result, _counts=counts, image_names=tuple(halves[0])).assess().query("reliable")
+        kept.append((table["label"] == result._on(halves[1]).units["label"][table.index]).mean())
+        marked.append(len(table))
+    assert np.mean(kept) >= 0.85
+    assert np.mean(marked) >= 30

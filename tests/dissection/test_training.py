@@ -1,0 +1,51 @@
+import pytest
+import torch
+
+import dissectlib as dl
+from dissectlib import cache
+from dissectlib.networks import fitting
+
+
+@pytest.fixture
+def train(small_demo):
+    images = dl.load_concepts(small_demo)
+    network = dl.small_alexnet(size=32, width=16, batch_norm=True, pooled=True)
+    return lambda **options: dl.train(network, images, images.classes("scene"), **{"epochs": 4} | options)
+
+
+def weights(training):
+    return torch.cat([tensor.flatten() for tensor in training.network.module.state_dict().values()])
+
+
+def test_a_network_learns_and_keeps_snapshots(train):
+    training = train(epochs=12, snapshots=[0, 5])
+    assert training.accuracy > training.chance + 0.3
+    assert list(training.snapshots)[:2] == [0, 5]
+    assert training.snapshots[0][1] < training.accuracy
+
+
+def test_training_resumes_to_the_same_weights_and_is_then_cached(train, tmp_path, monkeypatch):
+    whole = weights(train())
+    monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "other"))
+    epochs = []
+
+    def track(items, _title):
+        for epoch in items:
+            epochs.append(epoch)
+            if epochs == [0, 1, 2]:
+                raise KeyboardInterrupt
+            yield epoch
+
+    monkeypatch.setattr(fitting, "track", track)
+    with pytest.raises(KeyboardInterrupt):
+        train()
+    assert not list(cache.root().glob("training/*/final"))
+    assert torch.equal(weights(train()), whole)
+    assert torch.equal(weights(train()), whole)
+    assert epochs == [0, 1, 2, 2, 3]
+    assert not torch.equal(weights(train(seed=1)), whole)
+
+
+def test_too_few_labels_are_refused(concepts):
+    with pytest.raises(dl.InputError, match="2 classes"):
+        dl.train(dl.small_alexnet(), concepts, concepts.classes("scene"))

@@ -1,0 +1,59 @@
+import pandas as pd
+import pytest
+from scipy import stats
+
+import dissectlib as dl
+from dissectlib import lavise
+from dissectlib.lavise.bias import match_word
+
+
+def test_captions_are_read_by_whole_words(squares):
+    groups = lavise.read_groups(squares)
+    assert list(groups.cat.categories) == ["man", "woman"]
+    assert dict(groups[:4]) == {1: "man", 2: "man", 3: "man", 4: "woman"}
+    with pytest.raises(dl.InputError, match="two groups with images are needed, but there are 1: man"):
+        lavise.read_groups(squares, second_words=["girl"])
+
+
+def test_a_group_file_as_a_spreadsheet_saves_it(squares, tmp_path):
+    text = (
+        "\ufeffWards;\r\n;\r\nFile Name;Group\r\n0001.jpg;Night\r\n2;day \r\nC:\\scans\\day 1\\0003.JPG;NIGHT\r\n4;\r\n"
+    )
+    (tmp_path / "groups.csv").write_bytes(text.encode())
+    assert dict(lavise.read_groups(squares, file=tmp_path / "groups.csv")) == {1: "night", 2: "day", 3: "night"}
+    assert len(lavise.read_groups(dl.load_concepts(squares, limit=3), file=tmp_path / "groups.csv")) == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("1,a\nnope.jpg,b", "lacks: 'nope.jpg' .line 3"), ("1,a\n2,a", "there are 1: a"), ("1,a\n1,b", "in two groups")],
+)
+def test_faulty_group_files(squares, tmp_path, rows, message):
+    (tmp_path / "groups.csv").write_text(f"image,group\n{rows}")
+    with pytest.raises(dl.InputError, match=f"groups.csv.*{message}"):
+        lavise.read_groups(squares, file=tmp_path / "groups.csv")
+
+
+def test_planted_skews_are_found_and_shuffled_ones_are_not(probe, explainer):
+    groups = lavise.read_groups(probe.concepts)
+    filters = lavise.compare_groups(probe, groups)
+    assert list(filters["reported"][[0, 1, 2, 23]]) == [True, True, False, False]
+    assert list(filters["favours"][[0, 1]]) == ["man", "woman"]
+
+    peaks = probe[groups.index][:, 0].max((1, 2))
+    counts = pd.crosstab(groups, peaks > probe.subset(groups.index).dissection.units["threshold"][0])
+    assert filters["ratio"][0] == counts[True]["man"] / counts[True].sum()
+    assert filters["gap"][0] == pytest.approx(-(counts[True] / counts.sum(axis=1)).diff()["woman"])
+    assert stats.fisher_exact(counts).pvalue <= filters["q_value"][0]
+
+    ratios = lavise.concept_ratios(filters.loc[[0, 1, 2]], explainer.explain(probe, s=1), probe.concepts, groups)
+    assert list(ratios["annotated_ratio"]) == [36 / 39, 0.1, 0.5]
+    assert list(ratios["found_ratio"]) == list(filters["ratio"][[0, 1, 2]])
+    shuffled = groups.sample(frac=1, random_state=0).set_axis(groups.index)
+    assert not lavise.compare_groups(probe, shuffled)["reported"].any()
+
+
+def test_the_rule_that_matches_words_to_labels():
+    labels = {"tennis racket", "baseball bat", "baseball glove", "dog", "hot dog", "skis"}
+    words = ["tennis", "baseball", "dogs", "ski", "cat"]
+    assert [match_word(word, labels) for word in words] == ["tennis racket", None, "dog", "skis", None]

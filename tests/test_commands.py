@@ -1,0 +1,77 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import dissectlib as dl
+from dissectlib.cli import main
+
+ROOT = Path(__file__).parents[1]
+MODEL = ["--model", "resnet10t", "--no-pretrained"]
+
+
+def test_dissect_writes_a_folder_for_each_layer(concepts, tmp_path, capsys):
+    options = ["--data", str(concepts.folder), "--limit", "12", "--layers", "layer1", "layer2.0.conv1"]
+    assert main(["dissect", *MODEL, *options, "--out", str(tmp_path / "out")]) == 0
+    printed = capsys.readouterr().out
+    assert "try --quantile" in printed
+    assert printed.endswith(f"{tmp_path / 'out' / 'report.html'}\n")
+    result = dl.Dissection.load(tmp_path / "out" / "layer2.0.conv1")
+    table = pd.read_csv(tmp_path / "out" / "layer2.0.conv1" / "units.csv")
+    assert len(result.image_names) == 12
+    assert list(table["iou"]) == pytest.approx(list(result.units["iou"]))
+    assert list(table["reliable"]) == list(result.assess()["reliable"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--layers", "layer5"], "layer4"), (["--device", "abacus"], "Try 'cpu'"), (["--data", "absent"], "not exist")],
+)
+def test_a_mistake_is_one_line_and_status_2(concepts, tmp_path, capsys, options, message):
+    assert main(["dissect", *MODEL, "--data", str(concepts.folder), "--out", str(tmp_path), *options]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_layers_are_listed_with_their_shapes(capsys):
+    assert main(["layers", *MODEL]) == 0
+    assert "layer4 Sequential 512 7 7 True" in " ".join(capsys.readouterr().out.split())
+
+
+def test_help_and_import_load_nothing_heavy():
+    code = "import sys, dissectlib.cli as c; c.parser().format_help(); print({'torch', 'numba', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_init_copies_the_workbook_and_replaces_nothing(tmp_path):
+    assert main(["init", str(tmp_path / "mine")]) == 0
+    assert len(list(tmp_path.glob("mine/notebooks/*.ipynb"))) == 10
+    assert main(["init", str(tmp_path / "mine")]) == 2
+
+
+@pytest.mark.slow
+def test_download_fills_a_cache_that_works_offline(tmp_path, monkeypatch, capsys, concepts):
+    monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "first"))
+    assert main(["download", "--only", "03", "-p", "data", str(concepts.folder)]) == 0
+    assert "resnet18.a1_in1k: 46.8 MB" in capsys.readouterr().out
+    monkeypatch.setenv("DISSECTLIB_CACHE", str((tmp_path / "first").rename(tmp_path / "second")))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    subprocess.run([sys.executable, "-m", "dissectlib", "layers", "--model", "resnet18.a1_in1k"], check=True)
+
+
+@pytest.mark.slow
+def test_the_wheel_carries_the_workbook(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(tmp_path)
+    sources = [path for path in (ROOT / "dissectlib").rglob("*.*") if "__pycache__" not in path.parts]
+    assert all((tmp_path / path.relative_to(ROOT)).exists() for path in sources)
+    code = "import dissectlib.cli as c; print(c.__file__); c.main(['init', 'mine'])"
+    assert str(wheel.parent / "dissectlib") in subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, text=True
+    )
+    assert len(list(tmp_path.glob("mine/notebooks/*.ipynb"))) == 10
+    assert (tmp_path / "mine" / "data" / "default.yaml").exists()

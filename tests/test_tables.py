@@ -1,0 +1,53 @@
+import pandas as pd
+import pytest
+
+import dissectlib as dl
+from dissectlib import tables
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'unit,phrase\n1,"a, b"\n2,été\n',
+        "\ufeffUnit;Phrase;\r\n1;a, b;\r\n;;\r\n2,0;été;\r\n",
+        "My table\n\n phrase \tUNIT\na, b\t1\nphrase\tunit\nété\t2",
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    (path := tmp_path / "table.csv").write_bytes(text.encode())
+    table = tables.read_table(path, ["unit", "phrase"])
+    assert dict(zip(tables.numbers(table, "unit", whole=True), table["phrase"], strict=True)) == {1: "a, b", 2: "été"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"unit,word\n1,a", "no header line with the columns unit, phrase"),
+        (b"unit,phrase\n1,a,b", "line 2: more cells"),
+        (b"unit,phrase,unit\n", "stands twice"),
+        (b"unit;phrase\n1.024;a", "line 2: unit is '1.024'"),
+        ("unit,phrase\n1,été".encode("cp1252"), "not UTF-8"),
+    ],
+)
+def test_what_is_ambiguous_is_named(tmp_path, content, message):
+    (path := tmp_path / "table.csv").write_bytes(content)
+    with pytest.raises(dl.InputError, match=f"table.csv.*{message}"):
+        tables.numbers(tables.read_table(path, ["unit", "phrase"]), "unit", whole=True)
+
+
+def test_formulas_stay_text_and_read_back(tmp_path):
+    texts = ["=1+1", "+a", "-b", "@c", "'=d", "'tis"]
+    tables.write_table(pd.DataFrame({"=name": texts, "number": -1}), path := tmp_path / "table.csv")
+    assert all(line.startswith("'") and "'-1" not in line for line in path.read_text().splitlines())
+    assert list(tables.read_table(path, ["=name"])["=name"]) == texts
+
+
+def test_yaml_leaves_values_to_their_defaults_types(tmp_path):
+    (path := tmp_path / "settings.yaml").write_text("layer: 4.10\nquantile: 5e-3\nflag: no\nlayers: a, b")
+    defaults = {"layer": "", "quantile": 0.0, "flag": True, "layers": [""]}
+    assert list(tables.settings(tables.read_yaml(path), defaults, "here").values()) == [
+        "4.10",
+        0.005,
+        False,
+        ["a", "b"],
+    ]

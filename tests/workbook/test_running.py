@@ -1,0 +1,110 @@
+"""Presets, parameters and sweeps, on a workbook of two tiny notebooks."""
+
+import json
+
+import nbformat
+import pandas as pd
+import pytest
+
+import dissectlib as dl
+from dissectlib.cli import main
+from dissectlib.workbook import presets
+from dissectlib.workbook.notebooks import packaged_workbook
+
+FIRST = (
+    'layer: str = ""\nlayers: list[str] = []\nquantile: float = 0.005\nweights: str = ""\nseed: int = 0\nout: str = ""'
+)
+BODY = """
+import pathlib
+(folder := pathlib.Path(out, "tables")).mkdir(exist_ok=True)
+(folder / "inverse.csv").write_text(f"inverse\\n{1 / quantile}\\n")
+print(layer)
+"""
+
+
+@pytest.fixture
+def workbook(tmp_path, monkeypatch):
+    folder = tmp_path / "work {book}"
+    (folder / "notebooks").mkdir(parents=True)
+    for name, parameters, body in (("01_first", FIRST, BODY), ("02_second", "seed: int = 0", "seed")):
+        cells = [
+            nbformat.v4.new_code_cell(parameters, metadata={"tags": ["parameters"]}),
+            nbformat.v4.new_code_cell(body),
+        ]
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "notebooks" / f"{name}.ipynb")
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def planned(workbook, text, only=(), overrides=()):
+    (workbook / "mine.yaml").write_text(text)
+    (variant,) = presets.plan(workbook / "mine.yaml", workbook, only, overrides)
+    return [job.parameters for job in variant.jobs]
+
+
+def test_parameters_take_their_defaults_types_and_go_where_they_are_declared(workbook):
+    text = "parameters: {layer: 4.10, quantile: 5e-3, seed: 1, weights: w.pt}\nnotebooks: {2: {seed: 2}}"
+    first, second = planned(workbook, text, overrides=[("layers", "a,b[0]")])
+    assert first == {
+        "layer": "4.10",
+        "quantile": 0.005,
+        "seed": 1,
+        "weights": str(workbook / "w.pt"),
+        "layers": ["a", "b[0]"],
+    }
+    assert second == {"seed": 2}
+
+
+@pytest.mark.parametrize(
+    ("text", "only", "overrides", "message"),
+    [
+        ("", [], [("quantil", "1")], "nearest are: quantile"),
+        ("", [], [("seed", "1.5")], "seed must be a whole number"),
+        ("", ["02"], [("layer", "a")], "no parameter of notebook 02"),
+        ("", ["03"], [], "no notebook '03'"),
+        ("paramters: {}", [], [], "nearest are: parameters"),
+        ("sweep: {seed: 1}", [], [], "needs a list"),
+        ("parameters:\n\tseed: 1", [], [], "not valid YAML"),
+    ],
+)
+def test_mistakes_are_errors(workbook, text, only, overrides, message):
+    with pytest.raises(dl.InputError, match=message):
+        planned(workbook, text, only, overrides)
+
+
+@pytest.mark.parametrize("preset", sorted((packaged_workbook() / "data").glob("*.yaml")), ids=lambda path: path.stem)
+def test_our_own_presets_are_valid(preset):
+    assert all(variant.jobs for variant in presets.plan(preset, packaged_workbook(), [], []))
+
+
+def test_missing_files_are_named_before_the_first_notebook(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    options = ["-p", "models", "places365:resnet18,places365:resnet50", "-p", "svm_data", "absent"]
+    assert main(["run", "--only", "01", "06", *options]) == 2
+    printed = capsys.readouterr()
+    assert "packaged workbook" in printed.out
+    assert all(name in printed.err for name in ("resnet18_places365", "resnet50_places365", "absent does not exist"))
+    assert not list(tmp_path.rglob("*.ipynb"))
+
+
+@pytest.mark.slow
+def test_a_run_writes_its_pages_and_its_record(workbook, capsys):
+    text = '"\nimport os; os._exit(1) # <script>'
+    assert main(["run", "--only", "1", "-p", "layer", text, "--out", "out"]) == 0
+    assert capsys.readouterr().out.endswith(f"{workbook / 'out' / 'index.html'}\n")
+    assert 'href="notebooks/01_first.html"' in (workbook / "out" / "index.html").read_text()
+    assert "# &lt;script&gt;" in (workbook / "out" / "notebooks" / "01_first.html").read_text()
+    record = json.loads((workbook / "out" / "run.json").read_text())
+    assert record["notebooks"]["01_first"]["parameters"].items() >= {"layer": text, "seed": 0}.items()
+    assert record["versions"]["dissectlib"] == dl.__version__
+
+
+@pytest.mark.slow
+def test_a_sweep_goes_on_past_a_failure(workbook, capsys):
+    (workbook / "mine.yaml").write_text("only: [1]\nsweep: {quantile: [0.5, 0, 0.25]}")
+    assert main(["run", "--preset", "mine.yaml"]) == 1
+    assert "1 of 3 runs failed (quantile = 0)" in capsys.readouterr().err
+    gathered = pd.read_csv(workbook / "runs" / "mine" / "tables" / "inverse.csv")
+    assert gathered.to_dict("list") == {"quantile": [0.5, 0.25], "inverse": [2, 4]}
+    assert "ZeroDivisionError" in (workbook / "runs" / "mine" / "index.html").read_text()
