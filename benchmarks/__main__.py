@@ -2,10 +2,15 @@
 
 import sys
 
-from benchmarks import targets
+from benchmarks import findings, interactive, targets
 from benchmarks.measuring import DATA, isolated
 
+TARGETS = interactive.ALL | targets.ALL
+ALL = TARGETS | findings.ALL
+
 if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(ALL):
+        sys.exit(f"There is no benchmark {unknown.pop()!r}. There are: {', '.join(ALL)}.")
     print("Real photographs" if DATA.exists() else "No real photographs (DISSECTLIB_TEST_DATA): using the demo")
-    for name in sys.argv[1:] or targets.ALL:
-        print(f"{name}: {isolated(targets.ALL[name])}", flush=True)
+    for name in sys.argv[1:] or TARGETS:
+        print(f"{name}: {isolated(ALL[name])}", flush=True)

@@ -12,7 +12,13 @@ from types import SimpleNamespace
 
 import psutil
 
+import dissectlib as dl
+
 DATA = Path(os.environ.get("DISSECTLIB_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def real_or_demo(name):
+    return dl.load_concepts(DATA / name if DATA.exists() else "demo")
 
 
 def seconds(work):

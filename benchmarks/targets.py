@@ -8,15 +8,11 @@ import torch
 import yaml
 
 import dissectlib as dl
-from benchmarks.measuring import DATA, empty_cache, isolated, seconds
+from benchmarks.measuring import DATA, empty_cache, isolated, real_or_demo, seconds
 from tests import reference
 from tests.sets import real_recipe
 
 STAGES = ["layer1", "layer2", "layer3", "layer4"]
-
-
-def _concepts(name="broden-mini"):
-    return dl.load_concepts(DATA / name if DATA.exists() else "demo")
 
 
 def _compile(network, concepts):
@@ -26,7 +22,7 @@ def _compile(network, concepts):
 
 def tally():
     """Thresholds and counts from stored maps and decoded labels, against the dense implementation."""
-    concepts = _concepts()
+    concepts = real_or_demo("broden-mini")
     maps = dl.capture(dl.load_network(), concepts, layers=["layer4"])["layer4"]
     ours = dl.dissect_maps(maps, concepts).iou.to_numpy()  # also compiles, and decodes the labels
     labels, dense = reference.decode(concepts), []
@@ -48,7 +44,7 @@ def _bare_pass(network, concepts, batch, device):
 
 def forward():
     """`dissect` on four stages against a bare channels-last forward pass at its best batch size."""
-    concepts, network, bare_network = _concepts(), dl.load_network(), dl.load_network()
+    concepts, network, bare_network = real_or_demo("broden-mini"), dl.load_network(), dl.load_network()
     device = "cuda" if torch.cuda.is_available() else "cpu"
     _compile(network, concepts)
     sample = concepts.subset(range(192))
@@ -63,7 +59,7 @@ def forward():
 
 
 def _repeated(model, count):
-    concepts, network = _concepts(), dl.load_network(model)
+    concepts, network = real_or_demo("broden-mini"), dl.load_network(model)
     _compile(dl.load_network(), concepts)
     with empty_cache() as peak:
         dl.dissect(network, concepts.subset(np.arange(count) % len(concepts)), layers=STAGES)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from dissectlib.errors import InputError
 
@@ -42,7 +42,7 @@ def _is_dicom(path: Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path | str | BinaryIO) -> Iterator[Image.Image]:
+def opened(path: Path | str | BinaryIO) -> Iterator[ImageFile.ImageFile]:
     """An open image file. Whatever goes wrong in decoding it names the file."""
     try:
         with Image.open(path) as picture:
@@ -79,8 +79,8 @@ def white_level(paths: Iterable[Path]) -> int:
             elif (
                 picture.format == "PNG"
                 and ";16" in str(picture.tile[0][3])
-                and picture.convert("L").getextrema()[1] < 16
-            ):  # type: ignore[operator]
+                and np.array(picture.convert("L")).max() < 16
+            ):
                 raise InputError(
                     f"{path}: 16-bit colour is read by its top 8 bits, here black. Save it as 16-bit grey."
                 )

@@ -203,12 +203,8 @@ def tally(
             for word in range(len(span)):
                 count += _popcount(span[word] & other[word])
             if count:
-                overlaps[found, 0], overlaps[found, 1], overlaps[found, 2], overlaps[found, 3] = (
-                    image,
-                    unit,
-                    label,
-                    count,
-                )
+                overlaps[found, 0], overlaps[found, 1] = image, unit
+                overlaps[found, 2], overlaps[found, 3] = label, count
                 found += 1
         if slots[image, unit] >= 0:
             top_masks[unit, slots[image, unit], first:last] = span

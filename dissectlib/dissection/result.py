@@ -140,12 +140,11 @@ class Dissection(Scores):
 
     def _photographs(self, concepts: ConceptSet | str | Path | None) -> ConceptSet:
         """The set that this result was computed on: the one given, or else from where it was."""
-        from dissectlib.concepts.loading import load_concepts, reload_concepts
+        from dissectlib.concepts.loading import reload_concepts
 
         data = self.settings["data"]
         if not isinstance(concepts, ConceptSet):
-            moved = {"data": concepts} if concepts else {}
-            concepts = reload_concepts(data["origin"] | moved) if data["origin"] else load_concepts(**moved)
+            concepts = reload_concepts(data["origin"] | ({"data": concepts} if concepts else {}))
         if concepts._fingerprint() != data["fingerprint"]:
             raise InputError(
                 f"{concepts.name} is not the set that {self.layer} was dissected on, or it has changed since."

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class TorchTeam(Team):
         from datetime import timedelta
 
         # A process that resumes may be done hours before one that starts afresh.
-        self._group = distributed.new_group(backend="gloo", timeout=timedelta(days=7))
+        self._group: Any = distributed.new_group(backend="gloo", timeout=timedelta(days=7))
         self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
 
     def combine(self, values: np.ndarray, operation: str) -> np.ndarray:

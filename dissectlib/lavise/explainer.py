@@ -198,7 +198,7 @@ def train_explainer(
         rivals = vectors[[*rows, *rng.choice(others, min(_DISTRACTORS, len(others)), replace=False)]]
         return balanced_loss(head(inputs[positions]) @ rivals.T, targets[positions], frequencies)
 
-    key = (reference._key, hashlib.sha256(words.vectors).hexdigest(), rows, hidden, recipe, _PULL)
-    schedule = {"samples": len(inputs), "epochs": epochs, "batch": _BATCH, "seed": seed}
-    fit(head, loss, key=key, rate=1e-3, device=torch.device("cpu"), **schedule)
+    key = (reference._key, hashlib.sha256(words.vectors.tobytes()).hexdigest(), rows, hidden, recipe, _PULL)
+    cpu = torch.device("cpu")
+    fit(head, loss, key=key, samples=len(inputs), epochs=epochs, batch=_BATCH, rate=1e-3, seed=seed, device=cpu)
     return Explainer(words, shown, hidden, recipe, head, reference._identity)

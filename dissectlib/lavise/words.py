@@ -149,7 +149,7 @@ def _vector(values: list[str], width: int, where: str) -> np.ndarray:
     try:
         vector = np.array(values, np.float32)
     except ValueError:
-        vector = np.empty(0)
+        vector = np.empty(0, np.float32)
     if len(vector) != width or not np.isfinite(vector).all() or not vector.any():
         raise InputError(f"{where} is not a word followed by {width} numbers. Mend or remove it.")
     return vector

@@ -18,7 +18,7 @@ def read_state(path: Path) -> State:
         raise InputError(f"{path}: no such file. Check the path of the weights.")
     try:
         if path.suffix.lower() == ".safetensors":
-            saved = load_file(path)
+            saved: object = load_file(path)
         else:
             saved = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged file can fail in any of a dozen ways

@@ -51,6 +51,7 @@ def load_network(
         raise InputError(f"layout is {layout!r}, but must be {' or '.join(LAYOUTS)}.")
     path = Path(weights).expanduser().resolve() if weights else None
 
+    known: dict[str, Any] = {}
     if isinstance(model, nn.Module):
         if path or not pretrained:
             raise InputError(
@@ -59,7 +60,7 @@ def load_network(
         module = model
         while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(module, "_orig_mod"):
             module = next(module.children())
-        name, known = type(module).__name__, {}
+        name = type(module).__name__
     else:
         with torch.random.fork_rng(devices=[]):
             torch.random.default_generator.manual_seed(seed)
@@ -68,8 +69,8 @@ def load_network(
         name = model + (f" ({path.name})" if path else "" if pretrained else " (untrained)")
     known = _describe(module) | known
     mean, std = _normalisation(module, name, {"mean": mean, "std": std}, known)
-    options = {"weights": path and str(path), "pretrained": pretrained, "seed": seed, "size": sides or None}
-    options |= {"mean": mean, "std": std, "layout": layout, "prefix_tokens": prefix_tokens}
+    options: dict[str, Any] = {"weights": path and str(path), "pretrained": pretrained, "seed": seed}
+    options |= {"size": sides or None, "mean": mean, "std": std, "layout": layout, "prefix_tokens": prefix_tokens}
     return Network(
         module,
         name,

@@ -67,4 +67,4 @@ class Network:
 
 def tensor_digest(tensor: torch.Tensor) -> str:
     data = tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy()
-    return f"{tuple(tensor.shape)} {hashlib.sha256(data).hexdigest()}"
+    return f"{tuple(tensor.shape)} {hashlib.sha256(data.data).hexdigest()}"

@@ -84,7 +84,7 @@ def _follow(name: str, fields: list[Field], args: Any, kwargs: dict[str, Any], o
     widest = max(fields, key=lambda field: (field.grid == grid, field.size.prod()))
     field = widest._replace(regular=all(field.regular for field in fields) and name not in _RESAMPLING)
     if name in _WINDOWS and args:
-        given = _WINDOWS[name] | dict(zip(_WINDOWS[name], args[1:], strict=False)) | kwargs
+        given: dict[str, Any] = _WINDOWS[name] | dict(zip(_WINDOWS[name], args[1:], strict=False)) | kwargs
         kernel = np.asarray(given["weight"].shape[2:] if name == "conv2d" else given["kernel_size"])
         reach = (kernel - 1) * np.asarray(given.get("dilation", 1))
         padding = given["padding"]

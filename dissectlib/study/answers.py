@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ _COLUMNS = [
 _VERDICTS = dict.fromkeys(["yes", "y", "true", "1"], "yes") | dict.fromkeys(["no", "n", "false", "0"], "no")
 SIMULATED = "simulated"  # how the name of a simulated rater starts
 
-Given = pd.DataFrame | str | Path
+Given: TypeAlias = pd.DataFrame | str | Path
 
 
 def read_answers(key: dict[str, Any], sources: Sequence[Given]) -> tuple[pd.DataFrame, pd.DataFrame]:

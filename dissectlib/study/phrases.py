@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -9,7 +10,7 @@ from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
 from dissectlib.tables import numbers, read_table
 
-Phrases = pd.DataFrame | str | Path | Sequence[pd.DataFrame | str | Path]
+Phrases: TypeAlias = pd.DataFrame | str | Path | Sequence[pd.DataFrame | str | Path]
 
 
 def read_phrases(phrases: Phrases, results: Sequence[Dissection]) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Everything that draws: charts, galleries, widgets and pages."""
 
 from dissectlib.views.charts import category_color, plot_concepts, plot_counts, plot_ratios
-from dissectlib.views.galleries import show_grids, show_overlap, show_samples, show_units
+from dissectlib.views.galleries import show_grids, show_samples, show_units
 from dissectlib.views.outputs import Outputs
 from dissectlib.views.rating import export_study, rating_form
 from dissectlib.views.report import write_report
@@ -32,7 +32,6 @@ __all__ = [
     "rating_form",
     "rotation_explorer",
     "show_grids",
-    "show_overlap",
     "show_samples",
     "show_units",
     "threshold_explorer",

@@ -98,7 +98,7 @@ def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: st
     axes.axvline(base_rate, color=GREY, linestyle=":", label=f"base rate, {base_rate:.2f}")
     axes.axhline(base_rate, color=GREY, linestyle=":")
     points = ratios[["annotated_ratio", "found_ratio"]].to_numpy(float)
-    axes.scatter(*points.T, s=22, color=CATEGORY_COLORS["object"], zorder=3)
+    axes.scatter(points[:, 0], points[:, 1], s=22, color=CATEGORY_COLORS["object"], zorder=3)
     limits = (min(points.min(initial=1), base_rate) - 0.08, max(points.max(initial=0), base_rate) + 0.1)
     share = f"share of “{_text(group)}”"
     axes.set(xlim=limits, ylim=limits, xlabel=f"{share} among the images annotated with the concept")

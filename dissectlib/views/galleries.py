@@ -89,13 +89,6 @@ def overlap_sheet(
     return sheet([Strip(first, tiles[0]), Strip("On the images with most of the concept", tiles[1])])
 
 
-def show_overlap(
-    result: Dissection, maps: Any, unit: int, concept: str, *, concepts: ConceptSet | None = None
-) -> Image.Image:
-    """Intersection and union, painted for one unit and one concept. `maps` are the layer's, from `capture`."""
-    return overlap_sheet(result, maps, unit, concept, result._photographs(concepts), 6)
-
-
 def show_grids(grids: Mapping[str, np.ndarray]) -> Figure:
     """Small arrays side by side, with their values written in: for cases worked by hand."""
     figure = Figure(figsize=(2.3 * len(grids), 2.6), layout="constrained")

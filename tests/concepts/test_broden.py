@@ -58,7 +58,7 @@ def test_finding_things(folder):
     with pytest.raises(dl.InputError, match="nearest are: street-s"):
         concepts.find("stret")
     edit(folder / "label.csv", "dog", "street")
-    with pytest.raises(dl.InputError, match="ambiguous.*Write street-o or street-s"):
+    with pytest.raises(dl.InputError, match=r"ambiguous.*Write street-o or street-s"):
         dl.load_concepts(folder).find("street")
     assert dl.load_concepts(folder).find("street-o") == "street"
 

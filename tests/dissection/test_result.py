@@ -23,7 +23,7 @@ def test_a_saved_result_comes_back_whole(result, tmp_path):
 
 def test_a_damaged_newer_or_absent_result_is_named(result, tmp_path, monkeypatch):
     result.save(tmp_path / "layer")
-    with pytest.raises(dl.InputError, match="Give the folder of one layer: .*layer"):
+    with pytest.raises(dl.InputError, match=r"Give the folder of one layer: .*layer"):
         dl.Dissection.load(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(storage, "FORMAT", 0)

@@ -105,7 +105,7 @@ def test_channels_last_stages(concepts):
 def test_a_network_for_small_images_and_its_fully_connected_layer(tmp_path):
     module = nn.Sequential(nn.Conv2d(3, 4, 16, 16), nn.Flatten(), nn.Linear(16, 7))
     folder = sets.random_set(tmp_path / "set", 10, (56, 56))
-    with pytest.raises(dl.InputError, match="fails on an image of 112 × 112 px.*--size"):
+    with pytest.raises(dl.InputError, match=r"fails on an image of 112 × 112 px.*--size"):
         dl.dissect(nets.wrapped(module), folder, layers=["0"])
     maps = dl.capture(nets.wrapped(module, size=32), folder, layers=["0", "2"])
     assert [each.shape[1:] for each in maps.values()] == [(4, 2, 2), (7, 1, 1)]

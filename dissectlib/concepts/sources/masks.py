@@ -51,7 +51,7 @@ def masks(
     found: dict[Path, list[Path]] = defaultdict(list)
     for path in files:
         *folders, stem = _parts(path, masks)
-        stems, places = (stem, ending.sub("", stem)), (folders, folders[1:], [""], [])
+        stems, places = (stem, ending.sub("", stem)), [folders, folders[1:], [""], []]
         fits = next((owners[key] for place in places for name in stems if (key := (*place, name)) in owners), [])
         if len(fits) != 1:
             cause = f"fits both {fits[0]} and {fits[1]}" if fits else f"has no image of its name in {images}"
@@ -87,7 +87,7 @@ def _binary(path: Path) -> np.ndarray:
         return pixels > 0
     if pixels.shape[2] in (2, 4) and np.ptp(pixels[..., -1]):  # painted on a transparent layer
         return pixels[..., -1] > 127
-    return pixels[..., : 1 if pixels.shape[2] == 2 else 3].any(2)
+    return pixels[..., : 1 if pixels.shape[2] == 2 else 3].max(2) > 0
 
 
 def _indexed(path: Path, names: Names, category: str) -> Iterator[Region]:

@@ -1,0 +1,33 @@
+name: dissectlib
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.11
+  - pytorch-cpu  # for CUDA, write pytorch-gpu
+  - torchvision
+  - filelock
+  - ipykernel
+  - ipywidgets>=8
+  - jinja2
+  - jupyterlab>=4
+  - matplotlib-base>=3.8
+  - nbconvert
+  - numba>=0.60
+  - numpy>=2
+  - pandas>=2.2
+  - papermill>=2.6
+  - pillow>=10.3
+  - platformdirs
+  - pooch>=1.8
+  - pycocotools
+  - pyyaml
+  - safetensors
+  - scikit-image>=0.22
+  - scikit-learn>=1.4
+  - scipy>=1.13
+  - seaborn>=0.13
+  - timm>=1.0.15
+  - tqdm
+  - transformers>=4.56
+  - pip
+  - pip:
+      - --editable .[dev]

@@ -1,0 +1,78 @@
+"""What a release promises: its signatures, and that what it stored still opens."""
+
+import inspect
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import dissectlib as dl
+from dissectlib import cli, lavise, study, views
+from dissectlib.workbook.notebooks import read_notebooks
+
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests" / "stored"
+
+
+def public():
+    """Every exported name, and the public members of exported classes."""
+    for prefix, module in {"dl": dl, "lavise": lavise, "study": study, "views": views}.items():
+        for name in module.__all__:
+            yield f"{prefix}.{name}", (thing := getattr(module, name))
+            if inspect.isclass(thing):
+                own = [kind for kind in thing.__mro__ if kind.__module__.startswith("dissectlib")]
+                members = {key for kind in own for key in [*vars(kind), *vars(kind).get("__annotations__", {})]}
+                for member in sorted(key for key in members if not key.startswith("_")):
+                    yield f"{name}.{member}", getattr(thing, member, None)
+
+
+def flags(parser):
+    for action in parser._actions:
+        if isinstance(action.choices, dict):
+            for inner in action.choices.values():
+                yield from flags(inner)
+        elif action.dest != "help":
+            yield f"{parser.prog} {' '.join(action.option_strings) or action.dest}"
+
+
+def interface():
+    for name, thing in public():
+        yield name
+        if (callable(thing) and not inspect.isclass(thing)) or name in ("dl.Rotation", "views.Outputs"):
+            for place, each in enumerate(inspect.signature(thing).parameters.values()):
+                position = "" if each.kind is each.KEYWORD_ONLY else f"{place}: "
+                yield f"{name}({position}{each.name}{'' if each.default is each.empty else f'={each.default!r}'})"
+    yield from flags(cli.parser())
+    for notebook in read_notebooks(ROOT):
+        yield from (f"{notebook.path.stem} {name}: {type(value).__name__}" for name, value in notebook.defaults.items())
+
+
+def test_the_public_interface_is_the_recorded_one():
+    """Add a line to interface.txt for whatever is new. A released line is never changed or removed."""
+    assert set(interface()) == set((STORED / "interface.txt").read_text(encoding="utf-8").splitlines())
+
+
+def test_every_public_name_is_in_the_reference_and_every_function_has_a_docstring():
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    for name, thing in public():
+        assert re.search(rf"`[^`]*\b{name.partition('.')[2]}\b", reference), name
+        assert not inspect.isroutine(thing) or inspect.getdoc(thing), name
+
+
+def test_what_format_1_stored_still_opens():
+    folder = STORED / "format-1"
+    concepts, result = dl.load_concepts(folder / "set"), dl.Dissection.load(folder / "result")
+    recorded = pd.read_csv(folder / "result" / "units.csv")
+    assert list(result.units["label"]) == list(recorded["label"])
+    assert list(result.units["iou"]) == pytest.approx(list(recorded["iou"]))
+    assert set(recorded.columns) <= {"unit", *result.units.columns, *result.assess().columns}
+    assert views.show_units([(result, 0)], concepts=concepts).width > 400
+
+    network = dl.planted_network()
+    names = lavise.Explainer.load(folder / "explainer").explain(lavise.probe(network, concepts), units=[4])
+    assert names["word"][4] == (folder / "explainer" / "word.txt").read_text()
+
+    table = study.score(folder / "study", folder / "study" / "answers").table
+    recorded = pd.read_csv(folder / "study" / "scores" / "table.csv")
+    pd.testing.assert_frame_equal(table[recorded.columns], recorded, check_dtype=False)
