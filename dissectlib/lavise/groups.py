@@ -84,7 +84,9 @@ def _from_file(path: Path, concepts: ConceptSet) -> pd.Series:
         whole = _positions(reload_concepts({key: concepts._origin[key] for key in ("data", "options")}))
     groups: dict[int, str] = {}
     unknown = []
-    for line, name, group in zip(table.index, table["image"], table["group"].str.lower(), strict=True):
+    for line, name, group in zip(
+        table.index, table["image"], table["group"].str.normalize("NFC").str.lower(), strict=True
+    ):
         parts = _spelt(name).split("/")
         key = next((tail for start in range(len(parts)) if (tail := "/".join(parts[start:])) and tail in whole), None)
         if key is None:

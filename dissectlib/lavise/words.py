@@ -67,11 +67,12 @@ def load_words(
     The vocabulary is the source's whole alphabetic words, or else the list or file (a word a line) given. The names
     of `concepts` are added either way.
     """
+    where = vocabulary if isinstance(vocabulary, str | Path) else "The vocabulary"
     if isinstance(vocabulary, str | Path):
         vocabulary = [line.strip('"') for line in read_lines(Path(vocabulary))] if vocabulary else None
     listed = None if vocabulary is None else list(dict.fromkeys(filter(None, map(as_word, vocabulary))))
     if listed is not None and not 0 < len(listed) <= _MAX_WORDS:
-        raise InputError(f"The vocabulary has {len(listed):,} words, outside the limits of 1 to {_MAX_WORDS:,}.")
+        raise InputError(f"{where} has {len(listed):,} words, outside the limits of 1 to {_MAX_WORDS:,}.")
     labels = [] if concepts is None else [as_word(name) for name in concepts.concepts["name"]]
     is_file = Path(source).is_file() or isinstance(source, Path) or source.endswith((".txt", ".vec", ".bin"))
     found = (

@@ -32,8 +32,8 @@ def read_answers(key: dict[str, Any], sources: Sequence[Given]) -> tuple[pd.Data
     simulated, problems = set(), []
     for where, item, rater, answer in (row for source in sources for row in _rows(source)):
         # A spreadsheet turns the id 007 into 7.
-        name = "rater-" + opaque(key["secret"], rater.strip().lower().lstrip("0"))[:6]
-        item, answer = item.strip().lower(), tidy(answer)
+        name = "rater-" + opaque(key["secret"], tidy(rater).lstrip("0"))[:6]
+        item, answer = tidy(item), tidy(answer)
         if item not in known:
             problems.append(("foreign", name, f"{where}: the item is not of this study"))
         elif answer and (not rater.strip() or (key["task"] == "verify" and answer not in _VERDICTS)):

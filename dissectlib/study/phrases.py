@@ -1,5 +1,7 @@
 """Tables of phrases for units: from raters, from LaViSE, or typed."""
 
+import unicodedata
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -22,7 +24,7 @@ def read_phrases(phrases: Phrases, results: Sequence[Dissection]) -> pd.DataFram
 
 def tidy(phrase: str) -> str:
     """One spelling for all phrases, so that their form does not give away their source."""
-    return " ".join(phrase.replace("_", " ").lower().split()).rstrip(".")
+    return " ".join(unicodedata.normalize("NFKC", phrase).replace("_", " ").lower().split()).rstrip(".")
 
 
 def _phrases(given: pd.DataFrame | str | Path, results: Sequence[Dissection]) -> list[tuple[int, int, str, str]]:
@@ -34,7 +36,7 @@ def _phrases(given: pd.DataFrame | str | Path, results: Sequence[Dissection]) ->
     else:
         table, where, name = read_table(given, ["unit", "phrase"]), str(given), Path(given).stem
         table["unit"] = numbers(table, "unit", whole=True)
-    rows = []
+    rows, others = [], set()
     for line, row in table.iterrows():
         places = [
             i for i, result in enumerate(results) if (row.get("layer") or result.layer).lower() == result.layer.lower()
@@ -47,10 +49,13 @@ def _phrases(given: pd.DataFrame | str | Path, results: Sequence[Dissection]) ->
             raise InputError(
                 f"{where}, line {line}: {results[places[0]].layer} has no unit {row['unit']}. Units count from 0."
             )
+        others |= set() if places else {row["layer"]}
         if places and (phrase := tidy(str(row["phrase"]))):
             rows.append((places[0], int(row["unit"]), row.get("source") or row.get("method") or name, phrase))
     if not rows:
         raise InputError(
             f"{where} has no phrase for {', '.join(result.layer for result in results)}. Check its layer column."
         )
+    if others:
+        warnings.warn(f"{where}: no result is of {', '.join(sorted(others))}; those rows are left out.", stacklevel=1)
     return rows

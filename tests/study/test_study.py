@@ -89,6 +89,12 @@ def test_partial_duplicate_and_foreign_answers_are_reported(exported):
         study.score(folder, stranger)
 
 
+def test_phrases_for_other_layers_are_not_dropped_in_silence(result):
+    phrases = pd.DataFrame({"layer": ["Second", "secnd"], "unit": 0, "phrase": "Red_car."})
+    with pytest.warns(UserWarning, match="no result is of secnd"):
+        assert list(study.read_phrases(phrases, [result])["phrase"]) == ["red car"]
+
+
 def test_krippendorffs_own_example():
     """From 'Computing Krippendorff's Alpha-Reliability' (2011), nominal data with missing values."""
     rows = ["123321412...", "1233224125.3", ".3332342251.", "12332441251."]
