@@ -26,7 +26,8 @@ def maps_shape(maps: Any, concepts: ConceptSet) -> tuple[int, ...]:
         )
     shape = (*shape, 1, 1)[:4]
     height, width = concepts.image_size
-    if shape[3] / shape[2] > 3 * width / height and abs(shape[1] * width - shape[2] * height) < min(height, width):
+    last_axis_is_long = shape[3] >= 16 and shape[3] / shape[2] > 3 * width / height
+    if last_axis_is_long and abs(shape[1] * width - shape[2] * height) < min(height, width):
         raise InputError(
             f"The maps have the shape {shape}, which looks channels-last. Move the units to the second axis."
         )

@@ -30,7 +30,10 @@ def test_it_is_stored_run_and_clean(notebook):
 def test_it_asks_a_question_and_ends_with_limits_and_solved_exercises(notebook):
     cells = nbformat.read(notebook.path, 4).cells
     assert notebook.title.endswith("?")
-    assert any("## Limits" in cell.source and "## Exercises" in cell.source for cell in cells)
+    assert re.findall("^## (.*)", "\n".join(cell.source for cell in cells), re.MULTILINE)[-2:] == [
+        "Limits",
+        "Exercises",
+    ]
     solutions = [cell for cell in cells if "solution" in cell.metadata.get("tags", [])]
     assert [cell.metadata.jupyter.source_hidden for cell in solutions] in ([True] * 2, [True] * 3)
 
