@@ -101,6 +101,8 @@ def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: st
     axes.scatter(points[:, 0], points[:, 1], s=22, color=CATEGORY_COLORS["object"], zorder=3)
     limits = (min(points.min(initial=1), base_rate) - 0.08, max(points.max(initial=0), base_rate) + 0.1)
     share = f"share of “{_text(group)}”"
+    ticks = np.arange(11) / 10  # the margin that leaves room for names is no share
+    axes.set(xticks=ticks, yticks=ticks)
     axes.set(xlim=limits, ylim=limits, xlabel=f"{share} among the images annotated with the concept")
     axes.set_ylabel(f"{share} among the images that its filters fire on")
     axes.set_title(_text(title), loc="left", fontsize=10)
