@@ -98,7 +98,7 @@ class Dissection(Scores):
 
         Resampling the images gives `iou_low` and `iou_high` (the 5% and 95% points), `stability` (how often the label
         wins) and `runner_up`. Shuffling them gives `chance`, an IoU that the best of all concepts passes in 5% of
-        shuffles, and `q_value`. A label is `reliable` if iou_low > cut, stability > 0.9 and q_value < 0.05.
+        shuffles, and `q_value`. A label is `reliable` if iou_low > cut, stability > 0.9 and q_value < 0.1.
         """
         from dissectlib.dissection.uncertainty import assess
 

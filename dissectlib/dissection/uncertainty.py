@@ -16,7 +16,7 @@ from dissectlib.progress import track
 if TYPE_CHECKING:
     from dissectlib.dissection.result import Dissection
 
-STABLE, FALSE_DISCOVERIES = 0.9, 0.05
+STABLE, FALSE_DISCOVERIES = 0.9, 0.1
 _VALUES = 1 << 23  # resampled IoUs held at a time
 _MAX_DRAWS = 20_000
 

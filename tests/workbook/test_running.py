@@ -91,7 +91,8 @@ def test_missing_files_are_named_before_the_first_notebook(tmp_path, monkeypatch
 @pytest.mark.slow
 def test_a_run_writes_its_pages_and_its_record(workbook, capsys):
     text = '"\nimport os; os._exit(1) # <script>'
-    assert main(["run", "--only", "1", "-p", "layer", text, "--out", "out"]) == 0
+    (workbook / "mine.yaml").write_text("parameters: {seed: 0}")
+    assert main(["run", "--preset", "mine.yaml", "--only", "1", "-p", "layer", text, "--out", "out"]) == 0
     assert capsys.readouterr().out.endswith(f"{workbook / 'out' / 'index.html'}\n")
     assert 'href="notebooks/01_first.html"' in (workbook / "out" / "index.html").read_text()
     assert "# &lt;script&gt;" in (workbook / "out" / "notebooks" / "01_first.html").read_text()
