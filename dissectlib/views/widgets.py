@@ -163,7 +163,7 @@ def detector_finder(
         for name, (units, iou) in tables.items():
             unit, score = iou[concept].idxmax(), iou[concept].max()
             strip = unit_strip(
-                results[name], units, unit, photographs, 2, f"{name}: unit {unit}, IoU {score:.3f}", side=136
+                results[name], units, unit, photographs, 2, f"IoU {score:.2f}, unit {unit}: {name}", side=136
             )
             strips.append(
                 strip._replace(color=strip.color if score > CUT and units["label"][unit] == concept else GREY)
