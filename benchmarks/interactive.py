@@ -9,6 +9,7 @@ import numpy as np
 import dissectlib as dl
 from benchmarks.measuring import empty_cache, isolated, real_or_demo, seconds
 from dissectlib import lavise, views
+from tests.views.test_widgets import upload
 
 
 def _assess_saved(folder):
@@ -54,7 +55,7 @@ def widgets():
     names = lavise.train_explainer(probe, lavise.load_words(concepts=concepts)).explain(probe)
     filters = lavise.compare_groups(probe, lavise.read_groups(concepts))
     pages, things = range(2, 7), ["cat", "cup", "flag", "coin", "eye"]
-    files = [({"name": "a", "content": path.read_bytes()},) for path in sorted(concepts.folder.rglob("*.jpg"))[:5]]
+    files = [upload(path.name, path.read_bytes()) for path in sorted(concepts.folder.rglob("*.jpg"))[:5]]
     moves = [
         (views.concept_browser(concepts), "concept", things),
         (views.threshold_explorer(maps, concepts), "unit", pages),
