@@ -2,10 +2,10 @@
 
 import sys
 
-from benchmarks import findings, interactive, targets
+from benchmarks import findings, interactive, targets, workbook
 from benchmarks.measuring import DATA, isolated
 
-TARGETS = interactive.ALL | targets.ALL
+TARGETS = interactive.ALL | targets.ALL | workbook.ALL
 ALL = TARGETS | findings.ALL
 
 if __name__ == "__main__":
