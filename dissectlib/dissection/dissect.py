@@ -79,15 +79,17 @@ def dissect(
 def _compute(run: Run, layers: dict[Path, Layer], settings: dict[str, Any], team: Team) -> dict[Path, Dissection]:
     blocks = run.blocks(list(layers.values()))
     own = range(team.rank, len(blocks), team.size)
-    spools, needed = {}, 0.0
+    spools, needed, label_room = {}, 0.0, 0.0
     for folder, layer in layers.items():
         shape, quantile = (len(run.concepts), *layer.shape), settings[layer.name]["quantile"]
         work = folder.with_suffix(f".{team.rank}") / f"{len(blocks[0])}-{team.size}"
         spools[layer.name] = spool = Spool(work, shape, quantile)
-        needed += max(0, disk_needed(shape, len(blocks[0]), quantile) - 6 * sum(spool.sizes.values()))
-    cache.require_space(needed, "Dissecting")
+        most = disk_needed(shape, len(blocks[0]), quantile)
+        needed += max(0, most - 6 * sum(spool.sizes.values()))
+        label_room += most / 4
+    cache.require_space(needed + label_room, "Dissecting")
     labels = Labels(run.concepts, run.data_key, blocks)
-    labels.check(own)
+    labels.check(own, spool.folder, label_room)  # the last layer's folder, which is the last to be removed
 
     live = []
     for layer in layers.values():

@@ -1,10 +1,13 @@
 """A concept set's masks as bit sets, a block of images at a time."""
 
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from safetensors.numpy import load_file, save_file
 
+from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.errors import InputError
 from dissectlib.progress import track
@@ -36,16 +39,27 @@ class Labels:
         if fingerprint not in _kept:
             _kept.clear()
         self._kept = _kept.setdefault(fingerprint, {})
+        self._files: dict[int, Path] = {}
 
-    def check(self, blocks: range) -> None:
-        """Decode these blocks, so that a faulty mask is named before the long run."""
+    def check(self, blocks: range, folder: Path | None = None, room: float = 0) -> None:
+        """Decode these blocks, so that a faulty mask is named before the long run.
+
+        Those past the memory's share go to `folder`, up to `room` bytes, or every layer would decode them again.
+        """
         found = np.zeros(len(self.concepts.categories), bool)
         size = sum(kept.bits.nbytes for kept in self._kept.values())
         for block in track(blocks, "Reading masks"):
             labels = self[block]
             found[self._category[labels.columns]] = True
-            if self.blocks[block] not in self._kept and (size := size + labels.bits.nbytes) < _KEPT_BYTES:
+            if self.blocks[block] in self._kept:
+                continue
+            size += labels.bits.nbytes
+            if size < _KEPT_BYTES:
                 self._kept[self.blocks[block]] = labels
+            elif folder and size < _KEPT_BYTES + room:
+                self._files[block] = folder / f"{block}.labels"
+                with cache.atomic(self._files[block], exclusive=True) as draft:
+                    save_file(labels._asdict(), draft)
         if len(blocks) == len(self.blocks):
             masked = {
                 category for row in self.concepts._rows for category, label in row.labels if isinstance(label, str)
@@ -61,6 +75,8 @@ class Labels:
         positions, concepts = self.blocks[block], self.concepts
         if positions in self._kept:
             return self._kept[positions]
+        if block in self._files:
+            return LabelBlock(**load_file(self._files[block]))
         present = np.zeros((len(positions), len(concepts.categories)), bool)
         columns, packed = [], []
         for image, position in enumerate(positions):
