@@ -68,10 +68,11 @@ def _repeated(model, count):
 
 
 def scale():
-    small, large = (isolated(_repeated, "resnet18.a1_in1k", count) for count in (3_000, 30_000))
+    """The small set runs before and after the large one, since the machine's speed drifts."""
+    before, large, after = (isolated(_repeated, "resnet18.a1_in1k", count) for count in (3_000, 30_000, 3_000))
     return (
-        f"{small[0] * 1000:.1f} ms an image at 3,000 and {large[0] * 1000:.1f} at 30,000: "
-        f"{large[0] / small[0]:.2f} times (target 1.1); {large[1]:.2f} GB of memory (target 3); "
+        f"{before[0] * 1000:.1f} and {after[0] * 1000:.1f} ms an image at 3,000, {large[0] * 1000:.1f} at 30,000: "
+        f"{2 * large[0] / (before[0] + after[0]):.2f} times (target 1.1); {large[1]:.2f} GB of memory (target 3); "
         f"disk {large[2]:.3f} of the float32 maps (target 0.125)"
     )
 
