@@ -10,6 +10,7 @@ import pandas as pd
 
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
+from dissectlib.study.key import METHOD, RATERS
 from dissectlib.tables import numbers, read_table
 
 Phrases: TypeAlias = pd.DataFrame | str | Path | Sequence[pd.DataFrame | str | Path]
@@ -19,7 +20,11 @@ def read_phrases(phrases: Phrases, results: Sequence[Dissection]) -> pd.DataFram
     """The rows of some tables that concern these results: result (its place), layer, unit, source, phrase."""
     tables = [phrases] if isinstance(phrases, pd.DataFrame | str | Path) else phrases
     rows = [(row[0], results[row[0]].layer, *row[1:]) for table in tables for row in _phrases(table, results)]
-    return pd.DataFrame(rows, columns=["result", "layer", "unit", "source", "phrase"]).drop_duplicates()
+    read = pd.DataFrame(rows, columns=["result", "layer", "unit", "source", "phrase"])
+    # Scores are grouped by source, so each keeps the first of its spellings.
+    spellings = {tidy(name): name for name in (METHOD, RATERS)}
+    read["source"] = [spellings.setdefault(tidy(str(name)), name) for name in read["source"]]
+    return read.drop_duplicates()
 
 
 def tidy(phrase: str) -> str:
@@ -53,9 +58,8 @@ def _phrases(given: pd.DataFrame | str | Path, results: Sequence[Dissection]) ->
         if places and (phrase := tidy(str(row["phrase"]))):
             rows.append((places[0], int(row["unit"]), row.get("source") or row.get("method") or name, phrase))
     if not rows:
-        raise InputError(
-            f"{where} has no phrase for {', '.join(result.layer for result in results)}. Check its layer column."
-        )
+        layers, column = ", ".join(result.layer for result in results), "layer" if others else "phrase"
+        raise InputError(f"{where} has no phrase for the layer {layers}. Check its {column} column.")
     if others:
         warnings.warn(f"{where}: no result is of {', '.join(sorted(others))}; those rows are left out.", stacklevel=1)
     return rows

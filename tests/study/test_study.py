@@ -95,6 +95,18 @@ def test_phrases_for_other_layers_are_not_dropped_in_silence(result):
         assert list(study.read_phrases(phrases, [result])["phrase"]) == ["red car"]
 
 
+def test_a_source_is_one_however_it_is_typed(result, tmp_path):
+    (tmp_path / "typed.csv").write_text("unit,source,phrase\n0,LaViSE,cat\n1,lavise.,dog\n2,Raters,sky\n0,LAVISE,cat\n")
+    assert list(study.read_phrases(tmp_path / "typed.csv", [result])["source"]) == ["LaViSE", "LaViSE", "raters"]
+
+
+@pytest.mark.parametrize(("row", "column"), [("0,second,", "phrase"), ("0,third,cat", "layer")])
+def test_a_table_with_no_usable_phrase_names_the_column_at_fault(result, tmp_path, row, column):
+    (tmp_path / "typed.csv").write_text(f"unit,layer,phrase\n{row}\n")
+    with pytest.raises(dl.InputError, match=rf"typed\.csv .* Check its {column} column"):
+        study.read_phrases(tmp_path / "typed.csv", [result])
+
+
 def test_krippendorffs_own_example():
     """From 'Computing Krippendorff's Alpha-Reliability' (2011), nominal data with missing values."""
     rows = ["123321412...", "1233224125.3", ".3332342251.", "12332441251."]
