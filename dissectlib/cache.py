@@ -16,7 +16,7 @@ from filelock import FileLock
 from dissectlib.errors import InputError
 
 # Raise this when the same inputs start to give other entries.
-VERSION = 1
+VERSION = 2
 
 
 def root() -> Path:

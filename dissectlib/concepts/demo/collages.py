@@ -94,7 +94,8 @@ def _place(thing: str, size: int, rng: np.random.Generator) -> tuple[Image.Image
     flip, angle, across, down = rng.random() < 0.5, rng.uniform(-25, 25), rng.random(), rng.random()
     placed = []
     for layer, resampling in zip(layers, (Image.Resampling.BICUBIC, Image.Resampling.NEAREST), strict=True):
-        layer = layer.resize(shape, resampling)
+        # One axis at a time: versions of Pillow differ in which they take first, and so in their rounding.
+        layer = layer.resize((shape[0], layer.height), resampling).resize(shape, resampling)
         layer = layer.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if flip else layer
         layer = layer.rotate(angle, resampling, expand=True)
         placed.append(Image.new(layer.mode, (size, size)))
