@@ -14,7 +14,6 @@ def notebook_out(pytestconfig):
 
 
 def pytest_configure(config):
-
     folder = tempfile.TemporaryDirectory(prefix="dissectlib-", ignore_cleanup_errors=True)
     config.add_cleanup(folder.cleanup)
     config.scratch = Path(folder.name)
@@ -23,6 +22,10 @@ def pytest_configure(config):
     os.environ.update(
         DISSECTLIB_OUT=str(config.scratch / "out"), DISSECTLIB_PROGRESS="0", HF_HUB_DISABLE_PROGRESS_BARS="1"
     )
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name == "test_notebook_tables.py")  # last: it reads what the notebooks wrote
 
 
 def pytest_collectstart(collector):

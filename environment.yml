@@ -19,6 +19,7 @@ dependencies:
   - platformdirs
   - pooch>=1.8
   - pycocotools
+  - pydantic>=2.7
   - pyyaml
   - safetensors
   - scikit-image>=0.22

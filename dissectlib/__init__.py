@@ -1,8 +1,7 @@
 """What each hidden unit of a vision network detects, and how far to trust the answer.
 
->>> import dissectlib as dl
->>> result = dl.dissect(dl.load_network("resnet18.a1_in1k"), dl.load_concepts("demo"))["layer4"]
->>> result.units
+Start with `load_concepts`, `load_network` and `dissect`. The examples in these docstrings take for granted
+`import dissectlib as dl`, `import numpy as np` and `import pandas as pd`.
 """
 
 from importlib import import_module
@@ -14,25 +13,29 @@ if TYPE_CHECKING:
     from dissectlib.concepts.conceptset import ConceptSet
     from dissectlib.concepts.loading import build_concepts, load_concepts
     from dissectlib.concepts.merging import merge_labels
-    from dissectlib.dissection.capture import capture
-    from dissectlib.dissection.dissect import dissect, dissect_maps
-    from dissectlib.dissection.intervention import ablate, firing_units, predict
-    from dissectlib.dissection.maps import blockwise
+    from dissectlib.counting.blocks import blockwise
+    from dissectlib.dissection.comparing import compare
+    from dissectlib.dissection.dissect import dissect
+    from dissectlib.dissection.given import dissect_maps
     from dissectlib.dissection.netdissect import read_netdissect
     from dissectlib.dissection.published import published
     from dissectlib.dissection.result import Dissection
-    from dissectlib.dissection.rotation import Rotation
-    from dissectlib.dissection.training import Training, train
-    from dissectlib.dissection.uncertainty import compare
+    from dissectlib.effects.ablation import ablate, predict
+    from dissectlib.effects.firing import firing_units
+    from dissectlib.labels import compare_labels, read_labels
+    from dissectlib.maps.maps import Maps, capture, load_maps
+    from dissectlib.maps.rotation import Rotation
     from dissectlib.networks.loading import load_network
     from dissectlib.networks.network import Network
     from dissectlib.networks.small import planted_network, small_alexnet
+    from dissectlib.training.classifier import Training, train
 
 __version__ = "0.1.0"
 __all__ = [
     "ConceptSet",
     "Dissection",
     "InputError",
+    "Maps",
     "Network",
     "Rotation",
     "Training",
@@ -41,15 +44,18 @@ __all__ = [
     "build_concepts",
     "capture",
     "compare",
+    "compare_labels",
     "dissect",
     "dissect_maps",
     "firing_units",
     "load_concepts",
+    "load_maps",
     "load_network",
     "merge_labels",
     "planted_network",
     "predict",
     "published",
+    "read_labels",
     "read_netdissect",
     "small_alexnet",
     "train",
@@ -60,19 +66,22 @@ _HOMES = {
     "concepts.conceptset": ["ConceptSet"],
     "concepts.loading": ["build_concepts", "load_concepts"],
     "concepts.merging": ["merge_labels"],
-    "dissection.capture": ["capture"],
-    "dissection.dissect": ["dissect", "dissect_maps"],
-    "dissection.intervention": ["ablate", "firing_units", "predict"],
-    "dissection.maps": ["blockwise"],
+    "counting.blocks": ["blockwise"],
+    "dissection.comparing": ["compare"],
+    "dissection.dissect": ["dissect"],
+    "dissection.given": ["dissect_maps"],
     "dissection.netdissect": ["read_netdissect"],
     "dissection.published": ["published"],
     "dissection.result": ["Dissection"],
-    "dissection.rotation": ["Rotation"],
-    "dissection.training": ["Training", "train"],
-    "dissection.uncertainty": ["compare"],
+    "effects.ablation": ["ablate", "predict"],
+    "effects.firing": ["firing_units"],
+    "labels": ["compare_labels", "read_labels"],
+    "maps.maps": ["Maps", "capture", "load_maps"],
+    "maps.rotation": ["Rotation"],
     "networks.loading": ["load_network"],
     "networks.network": ["Network"],
     "networks.small": ["planted_network", "small_alexnet"],
+    "training.classifier": ["Training", "train"],
 }
 
 

@@ -1,13 +1,10 @@
-"""Long work: its progress bar and its threads."""
+"""The progress bar of long work."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def track(items: Iterable[Item], title: str, total: int | None = None) -> Iterable[Item]:
@@ -19,21 +16,3 @@ def track(items: Iterable[Item], title: str, total: int | None = None) -> Iterab
 
     bar = std.tqdm if mode == "text" else auto.tqdm
     return bar(items, desc=title, total=total, leave=False, delay=0.5, disable=False if mode == "text" else None)
-
-
-def core_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def threaded(work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None) -> Iterator[Result]:
-    """`map` on threads, in order. It runs only a little ahead of its reader, so memory stays bounded."""
-    workers = workers or min(core_count(), 16)
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -1,16 +1,15 @@
-"""Text that users type or save: tables, lists and YAML files. And CSV that is safe to open in a spreadsheet."""
+"""Tables and lists as users type or save them, and CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
-from dissectlib.errors import InputError, nearest
+from dissectlib.errors import InputError
 
 # What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -23,6 +22,12 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from None
+
+
+def read_lines(path: Path) -> list[str]:
+    """A list's lines, without comments, empty rows, and the separators that a spreadsheet pads them with."""
+    lines = (line.strip().strip(",;").strip() for line in read_text(path).splitlines())
+    return [line for line in lines if line and not line.startswith("#")]
 
 
 def read_table(path: Path | str, columns: Sequence[str | tuple[str, ...]]) -> pd.DataFrame:
@@ -100,59 +105,3 @@ def guard(value: Any) -> Any:
 
 def _unguard(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every value as text: YAML's own guesses turn `no` into False and `4.10` into 4.1."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        keys = [str(key.value).lower() for key, _ in node.value]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise yaml.YAMLError(f"{repeated[0]!r} stands twice, from line {node.start_mark.line + 1} on")
-        return super().construct_mapping(node, deep)
-
-
-def read_yaml(path: Path) -> Any:
-    """A YAML file as dictionaries, lists and strings. `typed` and `settings` give the strings their types."""
-    try:
-        return yaml.load(read_text(path), _TextLoader)
-    except yaml.YAMLError as error:
-        cause = " ".join(re.sub(r'in "<unicode string>", |:\n.*\n *\^', " ", str(error)).split())
-        raise InputError(f"{path} is not valid YAML: {cause}. Indent with spaces; write paths with /.") from None
-
-
-def settings(given: Any, defaults: dict[str, Any], where: str) -> dict[str, Any]:
-    """`defaults`, overridden by a mapping that a user wrote. Each value is parsed by its default's type."""
-    result = dict(defaults)
-    for key, value in typed(given, {}, where).items():
-        name = str(key).lower()
-        if name not in defaults:
-            raise InputError(f"{where}: {key!r} is not a setting. The nearest are: {nearest(name, defaults)}.")
-        result[name] = typed(value, defaults[name], f"{where}: {name}")
-    return result
-
-
-def typed(value: Any, like: Any, where: str) -> Any:
-    """`value` in the type of `like`. A list may be typed as `a,b` or `[a, b]`; its items follow `like`'s first."""
-    if isinstance(like, dict) and (isinstance(value, dict) or value in ("", None)):
-        return value or {}
-    if isinstance(like, list | tuple):
-        if isinstance(value, str):
-            value = [item.strip(" '\"") for item in re.sub(r"^\[(.*)\]$", r"\1", value.strip()).split(",")]
-            value = [item for item in value if item]
-        if isinstance(value, list | tuple):
-            return [typed(item, like[0], where) for item in value] if like else list(value)
-    truth = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-    parsers: dict[type, Callable[[str], Any]] = {
-        bool: lambda text: truth[text.lower()],
-        int: int,
-        float: float,
-        str: str,
-    }
-    if type(like) in parsers and not isinstance(value, dict | list):
-        try:
-            return parsers[type(like)](str(value).strip())
-        except (KeyError, ValueError):
-            pass
-    kinds = {bool: "true or false", int: "a whole number", float: "a number", str: "text", dict: "`name: value` lines"}
-    raise InputError(f"{where} must be {kinds.get(type(like), 'a list')}, not {value!r}.")

@@ -1,6 +1,7 @@
 """The protocol written plainly: sort everything, upsample everything, count everything."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -44,3 +45,9 @@ def dissect(maps, concepts, quantile=0.005, labels=None, dtype=torch.float64):
             intersect[:, columns] += shared
             union[:, columns] += truth.sum(1).long().numpy() - shared
     return levels, intersect / np.maximum(union, 1)
+
+
+def on_images(result, images):
+    """A result as it would be on some of its images, with the same thresholds."""
+    names = ("unit_areas", "concept_areas", "intersections", "present")
+    return replace(result, counts=replace(result.counts, **{n: getattr(result.counts, n)[images] for n in names}))

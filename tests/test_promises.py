@@ -1,9 +1,12 @@
 """What a release promises: its signatures, and that what it stored still opens."""
 
+import doctest
 import inspect
 import re
+import typing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -15,6 +18,18 @@ ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored"
 
 
+# Members that the library's modules share among themselves. The manual does not list them, and nothing is promised.
+SHARED = {
+    dl.ConceptSet: {"check_images", "decode", "fingerprint", "origin", "rows"},
+    dl.Dissection: {"concept_table", "counts", "geometry", "photographs", "thresholds", "top"},
+    dl.Maps: {"changed", "changes", "geometry", "identity", "key", "peaks", "run", "settings", "thresholds"},
+    dl.Network: {"fingerprint", "hints", "origin"},
+    lavise.Explainer: {"name_pairs"},
+    lavise.Words: {"row"},
+    study.Study: {"items", "key", "patches", "results", "secret", "sets"},
+}
+
+
 def public():
     """Every exported name, and the public members of exported classes."""
     for prefix, module in {"dl": dl, "lavise": lavise, "study": study, "views": views}.items():
@@ -23,7 +38,7 @@ def public():
             if inspect.isclass(thing):
                 own = [kind for kind in thing.__mro__ if kind.__module__.startswith("dissectlib")]
                 members = {key for kind in own for key in [*vars(kind), *vars(kind).get("__annotations__", {})]}
-                for member in sorted(key for key in members if not key.startswith("_")):
+                for member in sorted(key for key in members - SHARED.get(thing, set()) if not key.startswith("_")):
                     yield f"{name}.{member}", getattr(thing, member, None)
 
 
@@ -58,6 +73,29 @@ def test_every_public_name_is_in_the_reference_and_every_function_has_a_docstrin
     for name, thing in public():
         assert re.search(rf"`[^`]*\b{name.partition('.')[2]}\b", reference), name
         assert not inspect.isroutine(thing) or inspect.getdoc(thing), name
+
+
+def test_every_parameter_and_attribute_is_documented_and_its_type_resolves():
+    for name, thing in public():
+        text = inspect.getdoc(thing) or ""
+        is_function = inspect.isfunction(thing) or inspect.ismethod(thing)
+        if is_function or name in ("dl.Rotation", "views.Outputs"):
+            for parameter in set(inspect.signature(thing).parameters) - {"self"}:
+                assert f"\n    {parameter}: " in text, (name, parameter)
+        if is_function or inspect.isclass(thing):
+            hints = typing.get_type_hints(thing)
+            for field in set(hints) - SHARED.get(thing, set()) if inspect.isclass(thing) else ():
+                assert field.startswith("_") or f"\n    {field}: " in text, (name, field)
+
+
+EXAMPLES = {name: thing for name, thing in public() if callable(thing) and ">>>" in (thing.__doc__ or "")}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_example_in_a_docstring_runs(name):
+    example = doctest.DocTestParser().get_doctest(EXAMPLES[name].__doc__, {"dl": dl, "np": np, "pd": pd}, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted > failed == 0
 
 
 def test_what_format_1_stored_still_opens():

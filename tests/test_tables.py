@@ -40,14 +40,3 @@ def test_formulas_stay_text_and_read_back(tmp_path):
     tables.write_table(pd.DataFrame({"=name": texts, "number": -1}), path := tmp_path / "table.csv")
     assert all(line.startswith("'") and "'-1" not in line for line in path.read_text().splitlines())
     assert list(tables.read_table(path, ["=name"])["=name"]) == texts
-
-
-def test_yaml_leaves_values_to_their_defaults_types(tmp_path):
-    (path := tmp_path / "settings.yaml").write_text("layer: 4.10\nquantile: 5e-3\nflag: no\nlayers: a, b")
-    defaults = {"layer": "", "quantile": 0.0, "flag": True, "layers": [""]}
-    assert list(tables.settings(tables.read_yaml(path), defaults, "here").values()) == [
-        "4.10",
-        0.005,
-        False,
-        ["a", "b"],
-    ]

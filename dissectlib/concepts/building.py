@@ -21,8 +21,9 @@ from scipy import ndimage
 from dissectlib.concepts import colors, merging, pictures, writer
 from dissectlib.concepts.samples import Region, Sample, Source
 from dissectlib.errors import InputError
-from dissectlib.progress import threaded, track
+from dissectlib.progress import track
 from dissectlib.tables import write_table
+from dissectlib.threads import threaded
 
 
 @dataclass(frozen=True)

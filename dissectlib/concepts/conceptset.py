@@ -15,7 +15,9 @@ from dissectlib import cache
 from dissectlib.concepts.names import resolve
 from dissectlib.concepts.pictures import opened, to_rgb
 from dissectlib.errors import InputError, nearest
-from dissectlib.progress import threaded, track
+from dissectlib.progress import track
+from dissectlib.sampling import split_positions
+from dissectlib.threads import threaded
 
 
 class Row(NamedTuple):
@@ -28,17 +30,25 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ConceptSet:
-    """Images with concept masks, read from disk as they are asked for. `load_concepts` makes one."""
+    """Images, with a mask for each concept that they show. `load_concepts` makes one. Files are read when asked for.
+
+    Attributes:
+        name: The set's name in tables and reports.
+        categories: The kinds of concept that it has, such as object and color.
+        image_size: The height and width of every image, in pixels.
+        mask_size: The height and width of every mask.
+        folder: Where it lies, in Broden's format.
+    """
 
     name: str
     categories: tuple[str, ...]
     image_size: tuple[int, int]
     mask_size: tuple[int, int]
     folder: Path
-    _rows: tuple[Row, ...]
+    rows: tuple[Row, ...]
     _images: pd.DataFrame
     _concepts: pd.DataFrame
-    _origin: dict[str, Any] = field(default_factory=dict)  # how to load this set again
+    origin: dict[str, Any] = field(default_factory=dict)  # how to load this set again
 
     @property
     def images(self) -> pd.DataFrame:
@@ -51,7 +61,7 @@ class ConceptSet:
         return self._concepts.copy()
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def __repr__(self) -> str:
         counts = self._concepts["category"].value_counts()
@@ -60,36 +70,66 @@ class ConceptSet:
         return f"{self.name}: {len(self):,} images of {width} × {height} px; concepts: {listed or 'none'}"
 
     def image(self, position: int) -> np.ndarray:
-        """One image as uint8 (height, width, 3)."""
-        path = self._path(self._rows[position].image)
+        """Read one image, as uint8 RGB of shape (height, width, 3).
+
+        Args:
+            position: The image's position in the set, from 0.
+        """
+        path = self._path(self.rows[position].image)
         with opened(path) as picture:
             _require_size(path, picture, self.image_size)
             return np.asarray(to_rgb(picture))
 
     def masks(self, position: int) -> dict[str, np.ndarray]:
-        """The concepts of one image, each with its boolean mask at `mask_size`."""
-        columns, masks = self._decode(position)
+        """Read the concepts of one image: their names, each with its boolean mask of `mask_size`.
+
+        Args:
+            position: The image's position in the set, from 0.
+        """
+        columns, masks = self.decode(position)
         return dict(zip(self._names[columns], masks, strict=True))
 
     def subset(self, positions: Iterable[int]) -> "ConceptSet":
-        """The images at these positions, in this order, with the same concepts."""
+        """Take some of the images, with the same concepts.
+
+        Args:
+            positions: The images' positions in the set, from 0, in the order wanted.
+        """
         chosen = np.asarray(list(positions))
         if not len(chosen) or chosen.dtype.kind not in "iu" or chosen.min() < 0 or chosen.max() >= len(self):
             raise InputError(f"A subset of {self.name} needs at least one position, each from 0 to {len(self) - 1}.")
-        earlier = np.asarray(self._origin.get("positions", range(len(self))))
+        earlier = np.asarray(self.origin.get("positions", range(len(self))))
         return replace(
             self,
-            _rows=tuple(self._rows[position] for position in chosen),
+            rows=tuple(self.rows[position] for position in chosen),
             _images=self._images.iloc[chosen].reset_index(drop=True),
-            _origin=self._origin | {"positions": earlier[chosen].tolist()},
+            origin=self.origin | {"positions": earlier[chosen].tolist()},
         )
 
+    def split(self, *, share: float = 0.7, seed: int = 0) -> tuple["ConceptSet", "ConceptSet"]:
+        """Split the images at random into a part to learn from and a part to test on.
+
+        Args:
+            share: The share of the images in the first part, from 0 to 1.
+            seed: For the random split.
+        """
+        first, second = split_positions(len(self), share, seed)
+        return self.subset(first), self.subset(second)
+
     def find(self, concept: str) -> str:
-        """A concept's full name: `black` gives `black-c`. A name that fits two concepts is refused."""
+        """Give a concept's full name, such as `black-c` for `black`.
+
+        Args:
+            concept: A name as you would type it. One that fits two concepts is refused.
+        """
         return resolve(concept, self._names, self.name)
 
     def images_of(self, concept: str) -> np.ndarray:
-        """The positions of the images that show a concept."""
+        """Give the positions of the images that show a concept.
+
+        Args:
+            concept: Its name, as for `find`.
+        """
         areas = self.areas
         return areas.loc[areas["concept"] == self.find(concept), "image"].to_numpy()
 
@@ -99,7 +139,14 @@ class ConceptSet:
         return self._areas.copy()
 
     def classes(self, category: str) -> pd.Series:
-        """Each image's class for training: its largest concept of a category. Images with none are left out."""
+        """Give each image a class to train on: its largest concept of one category. Images with none are left out.
+
+        Args:
+            category: One of `categories`.
+
+        Returns:
+            The concepts' names, indexed by the images' positions.
+        """
         if category not in self.categories:
             known = nearest(category, self.categories) or "none"
             raise InputError(f"{self.name} has no category {category!r}. It has: {known}.")
@@ -123,7 +170,7 @@ class ConceptSet:
     @cached_property
     def _areas(self) -> pd.DataFrame:
         def measure(position: int) -> np.ndarray:
-            columns, masks = self._decode(position)
+            columns, masks = self.decode(position)
             return np.stack([np.full(len(columns), position), columns, masks.sum((1, 2))])
 
         images, columns, pixels = np.hstack(
@@ -144,10 +191,10 @@ class ConceptSet:
     def _path(self, name: str) -> str:
         return os.path.join(self.folder, "images", name)  # noqa: PTH118 (Path is slow at this many files)
 
-    def _decode(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+    def decode(self, position: int) -> tuple[np.ndarray, np.ndarray]:
         """An image's concepts as ascending rows of the concept table, and their masks."""
         masks: dict[int, np.ndarray] = {}
-        for label in dict.fromkeys(label for _, label in self._rows[position].labels):
+        for label in dict.fromkeys(label for _, label in self.rows[position].labels):
             if isinstance(label, int):
                 masks[self._columns[label]] = np.ones(self.mask_size, bool)
                 continue
@@ -161,14 +208,14 @@ class ConceptSet:
         columns = sorted(masks)
         return np.array(columns, np.int64), np.array([masks[c] for c in columns], bool).reshape(-1, *self.mask_size)
 
-    def _fingerprint(self) -> str:
-        """Covers every byte that a result depends on, and names any file that is missing."""
-        names = (name for row in self._rows for name in (row.image, *(label for _, label in row.labels)))
+    def fingerprint(self) -> str:
+        """A digest of every byte that a result depends on. A file that is missing is named."""
+        names = (name for row in self.rows for name in (row.image, *(label for _, label in row.labels)))
         files = [cache.file_digest(self._path(name)) for name in dict.fromkeys(names) if isinstance(name, str)]
         table = self._concepts.to_numpy().tolist()
-        return cache.digest(table, self.categories, self.image_size, self.mask_size, self._rows, files)
+        return cache.digest(table, self.categories, self.image_size, self.mask_size, self.rows, files)
 
-    def _check_images(self) -> None:
+    def check_images(self) -> None:
         """Decode every image at its cheapest, so that a corrupt one is named before the long run."""
 
         def check(names: Sequence[str]) -> None:
@@ -178,7 +225,7 @@ class ConceptSet:
                     picture.draft("L", (1, 1))
                     picture.load()
 
-        names = list(dict.fromkeys(row.image for row in self._rows))
+        names = list(dict.fromkeys(row.image for row in self.rows))
         groups = [names[start : start + 256] for start in range(0, len(names), 256)]
         list(track(threaded(check, groups), "Checking images", len(groups)))
 

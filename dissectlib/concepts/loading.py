@@ -12,17 +12,18 @@ from dissectlib.concepts.building import write_set
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.demo.collages import demo_folder
 from dissectlib.concepts.pictures import is_visible
-from dissectlib.concepts.recipe import image_size, make_plan, plan_key
+from dissectlib.concepts.recipe import Size, make_plan, plan_key
 from dissectlib.concepts.sources.coco import coco_layout
 from dissectlib.errors import InputError
-from dissectlib.tables import read_yaml
+from dissectlib.settings import read_yaml, validated
 
+Data = ConceptSet | str | Path
 _DEMO_IMAGES = 1_000
 _MAX_DEMO_IMAGES = 1_000_000
 
 
 def load_concepts(
-    data: str | Path | ConceptSet = "demo",
+    data: Data = "demo",
     *,
     limit: int | None = None,
     categories: Sequence[str] | None = None,
@@ -30,11 +31,21 @@ def load_concepts(
     seed: int = 0,
     count: int | None = None,
 ) -> ConceptSet:
-    """A concept set, built into the cache first if it is not in Broden's format.
+    """Load a concept set. What is not in Broden's format is first built into the cache.
 
-    `data` is "demo", "broden", "broden-227" or "coco"; a Broden folder or zip; a recipe; a folder in COCO's layout; or
-    a folder of class folders or of photographs. `limit` keeps the first rows (0: all) and `categories` some categories.
-    `size` is the stored size of a set that gets built. `seed` and `count`, its number of images, concern the demo only.
+    Args:
+        data: "demo", "broden", "broden-227" or "coco"; a Broden folder or zip; a recipe; a folder in COCO's layout; or
+            a folder of class folders or of photographs.
+        limit: Keep only so many of the images, which in a built set are a fair sample. 0 keeps all.
+        categories: Keep only the concepts of these categories, and the images that have any.
+        size: The side in pixels, or the height and width, at which images are stored. By default 224.
+        seed: For generating the demo.
+        count: The number of images in the demo. By default 1,000.
+
+    Example:
+        >>> concepts = dl.load_concepts("demo", count=60, size=64)
+        >>> len(concepts), concepts.image(0).shape, concepts.mask_size
+        (60, (64, 64, 3), (32, 32))
     """
     if limit is not None and limit < 0:
         raise InputError(f"limit is {limit}. Give a number of images, or 0 for all.")
@@ -44,7 +55,7 @@ def load_concepts(
         concepts = data
     else:
         categories = [categories] if isinstance(categories, str) else list(categories or []) or None
-        shape = image_size(size, "size") if size else None
+        shape = validated(Size, size, "size") if size else None
         source = (
             data if isinstance(data, str) and data in downloads.NAMED_SETS else str(Path(data).expanduser().resolve())
         )
@@ -53,7 +64,7 @@ def load_concepts(
             {"seed": seed, "count": count} if source == "demo" else {}
         )
         folder = _demo(seed, shape, count) if source == "demo" else _folder(source, shape)
-        concepts = replace(read_broden(folder, categories), name=name, _origin={"data": source, "options": options})
+        concepts = replace(read_broden(folder, categories), name=name, origin={"data": source, "options": options})
     return concepts.subset(range(limit)) if limit and limit < len(concepts) else concepts
 
 
@@ -63,7 +74,13 @@ def reload_concepts(origin: dict[str, Any]) -> ConceptSet:
 
 
 def build_concepts(recipe: str | Path, out: str | Path, *, workers: int | None = None) -> ConceptSet:
-    """Build a recipe into a new folder in Broden's format. The folder appears only when it is complete."""
+    """Build a concept set in Broden's format. Its folder appears only when it is complete.
+
+    Args:
+        recipe: The path of a YAML file that lists the sources. docs/data.md describes it.
+        out: A folder that does not exist yet, or is empty.
+        workers: The number of threads. By default, one for each core.
+    """
     recipe, out = Path(recipe).resolve(), Path(out).resolve()
     cache.require_new(out)
     plan = make_plan(read_yaml(recipe), recipe.parent, str(recipe))

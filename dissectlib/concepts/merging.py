@@ -11,9 +11,19 @@ import pandas as pd
 
 from dissectlib.concepts.names import plain
 from dissectlib.errors import InputError
-from dissectlib.tables import read_yaml, settings, typed
+from dissectlib.settings import Listed, Named, Settings, read_yaml, validated
 
 _SUFFIXES = {"color": "-c", "scene": "-s"}
+
+
+class WrittenRules(Settings):
+    """Rules as merging.yaml and recipes give them."""
+
+    positional: Listed[str] = []
+    ignore: Listed[str] = []
+    same: Listed[Listed[str]] = []
+    synonyms: Named[Listed[str]] = {}
+    blacklist: Named[Listed[str]] = {}
 
 
 @dataclass
@@ -24,20 +34,15 @@ class Rules:
     synonyms: dict[str, str] = field(default_factory=dict)  # a name, and the word that replaces it
     blacklist: dict[str, list[str]] = field(default_factory=dict)
 
-    def add(self, given: Any, where: str) -> None:
-        parts = settings(given, {"positional": [], "ignore": [], "same": [], "synonyms": {}, "blacklist": {}}, where)
-
-        def keys(names: Any) -> list[str]:
-            return [_key(name) for name in typed(names, [""], where)]
-
-        self.positional += keys(parts["positional"])
-        self.ignore += keys(parts["ignore"])
-        self.same += [keys(group) for group in parts["same"]]
-        for word, names in parts["synonyms"].items():
+    def add(self, given: WrittenRules) -> None:
+        self.positional += map(_key, given.positional)
+        self.ignore += map(_key, given.ignore)
+        self.same += [list(map(_key, group)) for group in given.same]
+        for word, names in given.synonyms.items():
             self.synonyms.pop(_key(word), None)  # a recipe may turn a built-in preference round
-            self.synonyms |= dict.fromkeys(keys(names), word.lower())
-        for name, banned in parts["blacklist"].items():
-            self.blacklist.setdefault(_key(name), []).extend(keys(banned))
+            self.synonyms |= dict.fromkeys(map(_key, names), word)
+        for name, banned in given.blacklist.items():
+            self.blacklist.setdefault(_key(name), []).extend(map(_key, banned))
 
     def clean(self, category: str, names: Collection[str], whole: bool) -> list[str]:
         """The names that a label may go by, best first. Class names of whole images keep their positional words."""
@@ -64,11 +69,11 @@ def _key(name: str) -> str:
     return name.lower().replace("_", " ")
 
 
-def load_rules(extra: Any = None, where: str = "rules", *, built_in: bool = True) -> Rules:
+def load_rules(extra: WrittenRules, *, built_in: bool = True) -> Rules:
     rules = Rules()
     if built_in:
-        rules.add(read_yaml(Path(__file__).with_name("merging.yaml")), "merging.yaml")
-    rules.add(extra or {}, where)
+        rules.add(WrittenRules.model_validate(read_yaml(Path(__file__).with_name("merging.yaml"))))
+    rules.add(extra)
     return rules
 
 
@@ -115,10 +120,18 @@ def merge(labels: pd.DataFrame, rules: Rules, min_images: int, min_coverage: flo
 def merge_labels(
     labels: pd.DataFrame, *, min_images: int = 1, min_coverage: float = 0.0, rules: dict[str, Any] | None = None
 ) -> pd.DataFrame:
-    """Merge source labels as a build does, adding the columns `concept` (empty if dropped) and `outcome`.
+    """Merge the labels of several sources into one vocabulary, as a build does.
 
-    `labels` has the columns source, category, names (a tuple of synonyms), frequency and coverage.
+    Args:
+        labels: A table with the columns source, category, names (a tuple of synonyms), frequency (the number of
+            images) and coverage (the area, in whole images).
+        min_images: Drop concepts that are in fewer images.
+        min_coverage: Drop concepts that cover less area, in whole images.
+        rules: More rules, as under `rules:` in a recipe.
+
+    Returns:
+        The table with two more columns: the `concept` (empty if it is dropped), and the `outcome` in words.
     """
     if missing := {"source", "category", "names", "frequency", "coverage"} - set(labels.columns):
         raise InputError(f"The table of labels lacks the columns {sorted(missing)}.")
-    return merge(labels, load_rules(rules), min_images, min_coverage)
+    return merge(labels, load_rules(validated(WrittenRules, rules, "rules")), min_images, min_coverage)

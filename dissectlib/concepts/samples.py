@@ -34,7 +34,7 @@ class Source:
     files: list[Path] = field(default_factory=list)  # all that it reads besides the pictures
     categories: tuple[str, ...] = ()  # those that `exhaustive` speaks for
     name: str = ""
-    settings: str = ""  # a digest of its entry in the recipe, paths aside
+    settings: str = ""  # its entry in the recipe, paths aside
     exhaustive: bool = False
     white: int = 0  # the white level of 16-bit images; 0 to find it
     masks_follow: str = "viewer"  # or "file": the frame in which masks of EXIF-rotated photographs were drawn

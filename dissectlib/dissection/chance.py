@@ -1,64 +1,81 @@
-"""What a unit would score by chance: the best IoU of all concepts, with images and labels paired at random.
+"""What a unit would score by chance: its best IoU with any concept, when images and labels are paired at random.
 
-Only the masks' areas are saved, so their overlap is simulated. Two masks of areas a ≤ b, placed at random on P pixels,
-share a·b/P on average. Here they share all of a or nothing, the widest spread that such a mean allows.
+Only the areas of the masks are saved, so their intersection is simulated. Two masks of areas a ≤ b, placed at random
+on P pixels, share a·b/P pixels on average. Here they share all of a with the probability b/P, and otherwise nothing,
+which is the widest spread that such a mean allows.
 """
 
-import numba
-import numpy as np
+from typing import NamedTuple
 
-from dissectlib.dissection.counts import Counts
-from dissectlib.progress import threaded, track
+import numpy as np
+from scipy import sparse
+
+from dissectlib.counting.counts import Counts
+from dissectlib.counting.kernels import compiled
+from dissectlib.progress import track
+from dissectlib.threads import threaded
 
 # Units and concepts both favour the middle of a photograph, so they meet more often than at random.
 _CENTRE_BIAS = 2
 
 
-@numba.njit(nogil=True, cache=True)
-def _shuffle(
-    order: np.ndarray,
-    luck: tuple,
-    areas: tuple,
-    truths: tuple,
+class _PlacedMasks(NamedTuple):
+    """The masks of units or of concepts, each at a random place on a circle of P pixels."""
+
+    starts: np.ndarray  # where each image's masks begin
+    owners: np.ndarray  # the unit or concept of each mask
+    areas: np.ndarray
+    places: np.ndarray
+
+
+@compiled
+def _best_iou(
+    pairing: np.ndarray,
+    fired: _PlacedMasks,
+    shown: _PlacedMasks,
     present: np.ndarray,
     category: np.ndarray,
-    truth: np.ndarray,
+    concept_areas: np.ndarray,
+    units: int,
+    pixels: int,
 ) -> np.ndarray:
-    """Each unit's best IoU if image i had the mask areas of image order[i].
-
-    `luck` is a place on a circle for each of the units' masks and the concepts'. Two meet if theirs are close.
-    """
-    units = areas[3]
-    intersect, activation = np.zeros((units, len(truth)), np.int64), np.zeros((units, present.shape[1]), np.int64)
-    for image in range(len(order)):
-        first, last = truths[0][image], truths[0][image + 1]
-        concepts, sizes, places = truths[1][first:last], truths[2][first:last], luck[1][first:last]
-        for entry in range(areas[0][order[image]], areas[0][order[image] + 1]):
-            unit, area = areas[1][entry], areas[2][entry]
+    """Each unit's best IoU if the concepts of image i met the units' masks of image pairing[i]."""
+    intersections = np.zeros((units, len(category)), np.int64)
+    unit_areas = np.zeros((units, present.shape[1]), np.int64)
+    for image in range(len(pairing)):
+        first, last = shown.starts[image], shown.starts[image + 1]
+        concepts, sizes, places = shown.owners[first:last], shown.areas[first:last], shown.places[first:last]
+        for mask in range(fired.starts[pairing[image]], fired.starts[pairing[image] + 1]):
+            unit, area = fired.owners[mask], fired.areas[mask]
             for column in range(present.shape[1]):
-                activation[unit, column] += area * present[image, column]
-            for label in range(len(concepts)):
-                gap = abs(luck[0][entry] - places[label])
-                meet = min(gap, luck[2] - gap) * 2 < _CENTRE_BIAS * max(area, sizes[label])
-                intersect[unit, concepts[label]] += min(area, sizes[label]) * meet
+                unit_areas[unit, column] += area * present[image, column]
+            for other in range(len(concepts)):
+                gap = abs(fired.places[mask] - places[other])
+                meet = min(gap, pixels - gap) * 2 < _CENTRE_BIAS * max(area, sizes[other])
+                intersections[unit, concepts[other]] += min(area, sizes[other]) * meet
     best = np.zeros(units)
     for unit in range(units):
-        for concept in range(len(truth)):
-            shared = intersect[unit, concept]
-            best[unit] = max(best[unit], shared / max(activation[unit, category[concept]] + truth[concept] - shared, 1))
+        for concept in range(len(category)):
+            shared = intersections[unit, concept]
+            union = unit_areas[unit, category[concept]] + concept_areas[concept] - shared
+            best[unit] = max(best[unit], shared / max(union, 1))
     return best
 
 
-def best_by_chance(counts: Counts, category: np.ndarray, pixels: int, seed: int, permutations: int) -> np.ndarray:
-    """(permutation, unit)"""
-    areas, truths = ((m.indptr, m.indices, m.data, m.shape[1]) for m in (counts.areas, counts.truths))
-    truth = counts.truths.sum(0, dtype=np.int64)
-    # The concepts' places are drawn afresh each time, which is enough to make every meeting a new draw.
-    places = np.random.default_rng([seed, 1]).integers(pixels, size=counts.areas.nnz, dtype=np.int32)
+def best_by_chance(counts: Counts, seed: int, permutations: int) -> np.ndarray:
+    """Each unit's best IoU in each of some random pairings, as (permutation, unit)."""
+
+    def placed(areas: sparse.csr_array, rng: np.random.Generator) -> _PlacedMasks:
+        places = rng.integers(counts.pixels, size=areas.nnz, dtype=np.int32)
+        return _PlacedMasks(areas.indptr, areas.indices, areas.data, places)
+
+    # Drawing only the concepts' places afresh is enough to make every meeting a new draw.
+    fired = placed(counts.unit_areas, np.random.default_rng([seed, 1]))
+    totals = counts.concept_areas.sum(0, dtype=np.int64)
 
     def shuffle(number: int) -> np.ndarray:
-        rng = np.random.default_rng([seed, 2, number])
-        luck = places, rng.integers(pixels, size=counts.truths.nnz, dtype=np.int32), pixels
-        return _shuffle(rng.permutation(len(counts.present)), luck, areas, truths, counts.present, category, truth)
+        shown = placed(counts.concept_areas, rng := np.random.default_rng([seed, 2, number]))
+        pairing = rng.permutation(counts.images)
+        return _best_iou(pairing, fired, shown, counts.present, counts.category, totals, counts.units, counts.pixels)
 
     return np.array(list(track(threaded(shuffle, range(permutations)), "Shuffling", permutations)))

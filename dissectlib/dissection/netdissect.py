@@ -28,7 +28,14 @@ class NetDissectResult(Scores):
 
 
 def read_netdissect(csv_path: str | Path) -> NetDissectResult:
-    """A `tally.csv` or `<layer>-result.csv`. Its units count from 1; ours, and those returned here, count from 0."""
+    """Read a result of NetDissect or NetDissect-Lite, to count its detectors as ours are counted.
+
+    Args:
+        csv_path: Its `tally.csv` or `<layer>-result.csv`. Units count from 1 there, and from 0 in what is returned.
+
+    Returns:
+        An object with `units`, `detectors`, `unique_detectors` and `summary`, as a `Dissection` has them.
+    """
     table = read_table(csv_path, ["unit", "category", "label", "score"])
     categories = [name.removesuffix("-iou") for name in table.columns if name.endswith("-iou")]
     if table.empty or not categories or any(f"{category}-label" not in table for category in categories):

@@ -1,193 +1,246 @@
 """The Dissection: one layer's result, as plain data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.dissection import storage
-from dissectlib.dissection.counts import Counts, ratio
-from dissectlib.dissection.scores import CUT, Scores
+from dissectlib.concepts.loading import Data, reload_concepts
+from dissectlib.concepts.names import plain
+from dissectlib.counting.counts import Counts, Totals
+from dissectlib.counting.geometry import Geometry
+from dissectlib.counting.tally import Tally, TopImages
+from dissectlib.dissection import holdout, storage, uncertainty
+from dissectlib.dissection.scores import CUT, Scores, best_concepts
 from dissectlib.errors import InputError
-
-
-class Top(NamedTuple):
-    """Each unit's images with the highest activation, as (unit, place)."""
-
-    images: np.ndarray
-    peaks: np.ndarray
-    bits: np.ndarray  # (unit, place, byte): the unit's mask there
+from dissectlib.labels import NETWORK_DISSECTION, label_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dissection(Scores):
-    """What each unit of one layer detects. Every statistic works without the network and the images."""
+    """What each unit of one layer detects. `dissect` makes one. Its statistics need neither network nor images.
+
+    Attributes:
+        layer: The layer's name.
+        categories: The kinds of concept in the set, such as object and color.
+        settings: How it was made: the quantile, the upsampling, the sizes, and which network and set it came from.
+        image_names: The set's images, in their order.
+    """
 
     layer: str
     categories: tuple[str, ...]
-    settings: dict[str, Any]  # quantile, upsampling, sizes; and the name, origin and fingerprint of network and data
+    settings: storage.Settings
     image_names: tuple[str, ...]
-    _concepts: pd.DataFrame
-    _thresholds: np.ndarray
-    _counts: Counts
-    _top: Top
+    concept_table: pd.DataFrame
+    thresholds: np.ndarray
+    counts: Counts
+    top: TopImages
 
     def __repr__(self) -> str:
         counts = self.summary()
+        changes = "".join(f", after {change}," for change in self.settings.get("changes", []))
         return (
-            f"{self.layer} of {self.settings['network']['name']} on {self.settings['data']['name']}: "
+            f"{self.layer} of {self.settings['network']['name']}{changes} on {self.settings['data']['name']}: "
             f"{counts['units']:,} units, {counts['detector_units']:,} detectors, {counts['unique_detectors']} unique"
         )
 
     @property
     def iou(self) -> pd.DataFrame:
-        """IoU, by unit and concept name."""
-        columns = pd.Index(self._concepts["name"], name="concept")
+        """The IoU (intersection over union) of every unit with every concept, by unit and concept name."""
+        columns = pd.Index(self.concept_table["name"], name="concept")
         return pd.DataFrame(self._iou, pd.RangeIndex(len(self._iou), name="unit"), columns, copy=True)
 
     @property
     def units(self) -> pd.DataFrame:
         """By unit: label, category, iou and threshold, below the cut too. The label is missing where the IoU is 0."""
-        table = self._best(np.arange(len(self._concepts))).set_index("unit")
-        return table[["label", "category", "iou"]].assign(threshold=self._thresholds.astype(np.float64))
+        table = self._best(np.arange(len(self.concept_table)))
+        return table[["label", "category", "iou"]].assign(threshold=self.thresholds.astype(np.float64))
+
+    def labels(self, *, cut: float = CUT) -> pd.DataFrame:
+        """Give the detectors' labels in the table that all methods share. The score is the IoU.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1. With 0, every unit that has a label is listed.
+
+        Returns:
+            The columns layer, unit, source, phrase and score.
+        """
+        table = self.detectors(cut=cut, rule="top_label").set_index("unit").sort_index()
+        return label_table(self.layer, NETWORK_DISSECTION, table["label"].map(plain), table["iou"])
 
     def top_images(self, unit: int) -> pd.DataFrame:
-        """The 15 images on which a unit peaks highest: image (its position), name and activation."""
-        images = self._top.images[self._unit(unit)]
+        """List the 15 images on which a unit peaks highest.
+
+        Args:
+            unit: The unit's number, from 0.
+
+        Returns:
+            The columns image (its position in the set), name and activation.
+        """
+        images = self.top.images[self._unit(unit)]
         names = [self.image_names[image] for image in images]
-        return pd.DataFrame({"image": images, "name": names, "activation": self._top.peaks[unit]})
+        return pd.DataFrame({"image": images, "name": names, "activation": self.top.peaks[unit]})
 
     def top_masks(self, unit: int) -> np.ndarray:
-        """A unit's boolean masks on its top images."""
+        """Give a unit's boolean masks (image, height, width) on its top images.
+
+        Args:
+            unit: The unit's number, from 0.
+        """
         height, width = self.settings["mask_size"]
-        bits = np.unpackbits(self._top.bits[self._unit(unit)], axis=1, count=height * width, bitorder="little")
+        bits = np.unpackbits(self.top.bits[self._unit(unit)], axis=1, count=height * width, bitorder="little")
         return bits.view(bool).reshape(-1, height, width)
 
     def out_of_reach(self, *, cut: float = CUT) -> pd.DataFrame:
-        """Concepts too large for a unit's mask to reach the cut, with a quantile at which it could.
+        """List the concepts that are too large for any unit's mask to reach the cut.
 
         A mask covers about `quantile` of all pixels, so its IoU with a concept that covers the share s is at most
-        quantile / s. The quantile suggested lets a unit pass if half of its mask lies on the concept.
+        quantile / s.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+
+        Returns:
+            By concept: its category, its share of the pixels, and a quantile at which a unit would pass the cut if
+            half of its mask lay on the concept.
         """
-        pixels = len(self.image_names) * np.prod(self.settings["mask_size"])
-        table = self._concepts[["name", "category"]].assign(share=self._totals[2] / pixels)
+        share = self._totals.concept_areas / (self.counts.images * self.counts.pixels)
+        table = self.concept_table[["name", "category"]].assign(share=share)
         table = table[table["share"] * cut > self.settings["quantile"]].rename(columns={"name": "concept"})
         table = table.assign(quantile=np.ceil(table["share"] * 2 * cut / (1 - min(cut, 0.5)) * 1000) / 1000)
         return table.sort_values("share", ascending=False).set_index("concept")
 
     def tally(self) -> pd.DataFrame:
-        """The table of NetDissect's tally.csv, in which units count from 1."""
-        intersect, activation, truth = self._totals
+        """Give the table of NetDissect's tally.csv, in which units count from 1."""
         table = self.units.reset_index().rename(columns={"iou": "score"})[["unit", "category", "label", "score"]]
         for place, category in enumerate(self.categories):
-            if len(columns := np.flatnonzero(self._category == place)):
+            if len(columns := np.flatnonzero(self.counts.category == place)):
                 best = self._best(columns)
-                counts = truth[best["column"]], activation[:, place], intersect[best["unit"], best["column"]]
-                names = ("label", "truth", "activation", "intersect", "iou")
-                for name, values in zip(names, (best["label"], *counts, best["iou"]), strict=True):
-                    table[f"{category}-{name}"] = values
+                table[f"{category}-label"] = best["label"]
+                table[f"{category}-truth"] = self._totals.concept_areas[best["column"]]
+                table[f"{category}-activation"] = self._totals.unit_areas[:, place]
+                table[f"{category}-intersect"] = self._totals.intersections[best.index, best["column"]]
+                table[f"{category}-iou"] = best["iou"]
         table["unit"] += 1
         return table.sort_values("score", ascending=False, kind="stable").reset_index(drop=True)
 
     def assess(self, *, seed: int = 0, cut: float = CUT, resamples: int = 500, permutations: int = 999) -> pd.DataFrame:
-        """How far each unit's label can be trusted, from the saved counts alone.
+        """Say how far each unit's label can be trusted.
 
-        Resampling the images gives `iou_low` and `iou_high` (the 5% and 95% points), `stability` (how often the label
-        wins) and `runner_up`. Shuffling them gives `chance`, an IoU that the best of all concepts passes in 5% of
-        shuffles, and `q_value`. A label is `reliable` if iou_low > cut, stability > 0.9 and q_value < 0.1.
+        Args:
+            seed: For the random draws.
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            resamples: How often the images are drawn again, with replacement.
+            permutations: How often images and labels are paired at random.
+
+        Returns:
+            By unit, its label and iou. From the resamples: `iou_low` and `iou_high` (the 5% and 95% points) and
+            `stability` (the share of them that the label wins). From the random pairings: `chance` (the IoU that the
+            unit's best concept passes in 5% of them) and `q_value`. A label is `reliable` if iou_low is above the cut,
+            stability above 0.9 and q_value below 0.1. `runner_up` is the second best concept.
         """
-        from dissectlib.dissection.uncertainty import assess
-
-        return assess(self, seed, cut, resamples, permutations)
+        return uncertainty.assess(self.counts, self._names, seed, cut, resamples, permutations)
 
     def held_out(self, *, seed: int = 0, share: float = 0.5) -> pd.DataFrame:
-        """Choose labels on some images, and score them on the `share` held out: label, iou, and both as held out."""
-        from dissectlib.dissection.uncertainty import held_out
+        """Choose the labels on some images, and score them on the others.
 
-        return held_out(self, seed, share)
+        Args:
+            seed: For the random split.
+            share: The share of the images that is held out, from 0 to 1.
+
+        Returns:
+            By unit: the label and its iou where it was chosen, its `held_out_iou`, and the `held_out_label` that the
+            other images would have chosen.
+        """
+        return holdout.held_out(self.counts, self._names, seed, share)
 
     def image_curve(self, *, seed: int = 0, cut: float = CUT, repeats: int = 5) -> pd.DataFrame:
-        """Results against the number of images: the counts, and how many labels hold on as many other images."""
-        from dissectlib.dissection.uncertainty import image_curve
+        """Show how the results depend on the number of images, by halving the set up to five times.
 
-        return image_curve(self, seed, cut, repeats)
+        Args:
+            seed: For drawing the images.
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            repeats: The number of draws at each size.
+
+        Returns:
+            A row for each draw: images, detector_units, unique_detectors, and `same_label`, the share of the detectors
+            that get the same label on as many other images.
+        """
+        return holdout.image_curve(self.counts, self._names, seed, cut, repeats)
 
     def save(self, folder: str | Path) -> None:
-        """Write the result into a folder, as one file that holds no pickle."""
-        header = {"layer": self.layer, "categories": self.categories, "settings": self.settings}
-        header |= {"image_names": self.image_names, "concepts": self._concepts.to_dict("list")}
-        storage.write(Path(folder), header, self._thresholds, self._counts, self._top)
+        """Write the result as one file, which holds no pickle.
+
+        Args:
+            folder: Where to write dissection.npz. It is made if need be.
+        """
+        header = storage.Header(
+            layer=self.layer,
+            categories=self.categories,
+            settings=self.settings,
+            image_names=self.image_names,
+            concepts=self.concept_table.to_dict("list"),
+        )
+        storage.write(Path(folder), header, Tally(self.thresholds, self.counts, self.top))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Dissection":
-        """The result that `save` wrote."""
-        header, thresholds, counts, top = storage.read(Path(folder))
-        names, concepts = tuple(header["image_names"]), pd.DataFrame(header["concepts"])
-        return cls(
-            header["layer"],
-            tuple(header["categories"]),
-            header["settings"],
-            names,
-            concepts,
-            thresholds,
-            counts,
-            Top(*top),
-        )
+        """Read a result that `save` wrote, in this or any earlier release.
 
-    def _photographs(self, concepts: ConceptSet | str | Path | None) -> ConceptSet:
-        """The set that this result was computed on: the one given, or else from where it was."""
-        from dissectlib.concepts.loading import reload_concepts
+        Args:
+            folder: The folder that holds dissection.npz.
+        """
+        header, tally = storage.read(Path(folder))
+        concepts = pd.DataFrame(header.concepts.model_dump())
+        return cls(header.layer, header.categories, header.settings, header.image_names, concepts, *tally)
 
+    @property
+    def geometry(self) -> Geometry:
+        """Where the layer's cells lie on a mask."""
+        return storage.geometry_of(self.settings)
+
+    def photographs(self, concepts: Data | None) -> ConceptSet:
+        """The set that this result was computed on: the one given, or else loaded from where it was."""
         data = self.settings["data"]
         if not isinstance(concepts, ConceptSet):
-            concepts = reload_concepts(data["origin"] | ({"data": concepts} if concepts else {}))
-        if concepts._fingerprint() != data["fingerprint"]:
+            concepts = reload_concepts((data["origin"] or {}) | ({"data": concepts} if concepts else {}))
+        if concepts.fingerprint() != data["fingerprint"]:
             raise InputError(
                 f"{concepts.name} is not the set that {self.layer} was dissected on, or it has changed since."
             )
         return concepts
 
-    def _on(self, images: np.ndarray) -> "Dissection":
-        """The scores on some of the images, with T fixed. Its top images are still those of the whole set."""
-        part = replace(self)
-        vars(part)["_totals"] = self._counts.totals(images)
-        return part
-
     def _unit(self, unit: int) -> int:
-        if not 0 <= unit < len(self._thresholds):
-            raise InputError(f"{self.layer} has no unit {unit}. Its units count from 0 to {len(self._thresholds) - 1}.")
+        if not 0 <= unit < self.counts.units:
+            raise InputError(f"{self.layer} has no unit {unit}. Its units count from 0 to {self.counts.units - 1}.")
         return unit
 
     @cached_property
-    def _category(self) -> np.ndarray:
-        return np.array([self.categories.index(name) for name in self._concepts["category"]])
+    def _names(self) -> np.ndarray:
+        return self.concept_table["name"].to_numpy()
 
     @cached_property
-    def _totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._counts.totals()
+    def _totals(self) -> Totals:
+        return self.counts.totals()
 
     @cached_property
     def _iou(self) -> np.ndarray:
-        intersect, activation, truth = self._totals
-        return ratio(intersect, activation[:, self._category] + truth - intersect)
+        return self._totals.iou(self.counts.category)
 
     def _best(self, columns: np.ndarray) -> pd.DataFrame:
-        """Each unit's best concept among some. They stand in order, so a tie goes to the lowest number."""
-        best = columns[self._iou[:, columns].argmax(1)]
-        unit = np.arange(len(best))
-        table = (
-            self._concepts.iloc[best].reset_index(drop=True).rename(columns={"name": "label"})[["label", "category"]]
-        )
-        iou = self._iou[unit, best]
-        return table.where(pd.Series(iou > 0), axis=0).assign(unit=unit, iou=iou, column=best)
+        """By unit, its best concept among some: label, iou, category, and its column among all the concepts."""
+        iou = self._iou[:, columns]
+        table, best = best_concepts(iou, self._names[columns]), columns[iou.argmax(1)]
+        category = self.concept_table["category"].iloc[best].set_axis(table.index)
+        return table.assign(category=category.where(table["iou"] > 0), column=best)
 
     @cached_property
     def _by_category(self) -> pd.DataFrame:
-        return pd.concat([self._best(np.flatnonzero(self._category == place)) for place in np.unique(self._category)])
+        category = self.counts.category
+        return pd.concat([self._best(np.flatnonzero(category == each)).reset_index() for each in np.unique(category)])
 
     def _best_by_category(self) -> pd.DataFrame:
         return self._by_category

@@ -1,7 +1,8 @@
-"""Counting detectors, the same way for our results and for NetDissect's files."""
+"""From IoU to labels and counts of detectors, in the same way for our results and for NetDissect's files."""
 
 from abc import ABC, abstractmethod
 
+import numpy as np
 import pandas as pd
 
 from dissectlib.errors import InputError
@@ -10,7 +11,30 @@ CUT = 0.04
 RULES = ("per_category", "top_label")
 
 
+def check_cut(cut: float) -> None:
+    if not 0 <= cut < 1:
+        raise InputError(f"cut is {cut}, but it is an IoU from 0 to 1, such as {CUT}.")
+
+
+def best_concepts(iou: np.ndarray, names: np.ndarray) -> pd.DataFrame:
+    """By unit, the `label` with the highest `iou`. A tie goes to the earlier concept. An IoU of 0 gives none."""
+    table = pd.DataFrame({"label": names[iou.argmax(1)], "iou": iou.max(1)}).rename_axis("unit")
+    return table.assign(label=table["label"].where(table["iou"] > 0))
+
+
+def detected_concepts(iou: np.ndarray, category: np.ndarray, cut: float) -> np.ndarray:
+    """From IoU (draw, unit, concept): whether a concept is some unit's best of its category, above the cut."""
+    found = np.zeros((len(iou), len(category)), bool)
+    for columns in (np.flatnonzero(category == each) for each in np.unique(category)):
+        part = iou[..., columns]
+        passed = part.max(2) > cut
+        found[np.nonzero(passed)[0], columns[part.argmax(2)[passed]]] = True
+    return found
+
+
 class Scores(ABC):
+    """Each unit's best concepts, and the counts that follow from them."""
+
     categories: tuple[str, ...]
 
     @property
@@ -23,10 +47,15 @@ class Scores(ABC):
         """A row for each unit and category: unit, category, label, iou."""
 
     def detectors(self, *, cut: float = CUT, rule: str = "per_category") -> pd.DataFrame:
-        """The (unit, category, label, iou) above the cut, best first.
+        """List the detectors, which are the units whose IoU with a concept passes the cut.
 
-        By the paper's rule, "per_category", a unit is listed once for each category in which its best concept passes.
-        By "top_label" it is listed once, with its best concept of all.
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            rule: By the paper's rule, "per_category", a unit is listed once for each category in which its best
+                concept passes the cut. By "top_label" it is listed at most once, with its best concept of all.
+
+        Returns:
+            The columns unit, category, label and iou, with the highest IoU first.
         """
         if rule not in RULES:
             raise InputError(f"rule is {rule!r}, but must be {' or '.join(map(repr, RULES))}.")
@@ -36,18 +65,23 @@ class Scores(ABC):
         return table.sort_values(["iou", "unit"], ascending=[False, True]).reset_index(drop=True)
 
     def unique_detectors(self, *, cut: float = CUT, rule: str = "per_category") -> pd.Series:
-        """For every category, the number of distinct concepts that have a detector."""
+        """Count, for every category, the different concepts that have a detector.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            rule: "per_category" or "top_label", as for `detectors`.
+        """
         counts = self.detectors(cut=cut, rule=rule).groupby("category")["label"].nunique()
         return counts.reindex(pd.Index(self.categories, name="category"), fill_value=0).rename("unique_detectors")
 
     def summary(self, *, cut: float = CUT, rule: str = "per_category") -> pd.Series:
-        """The counts that experiments compare: units, detector units, unique detectors, and those by category."""
+        """Give the counts that experiments compare: units, detector units, and unique detectors in all and by category.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            rule: "per_category" or "top_label", as for `detectors`.
+        """
         unique = self.unique_detectors(cut=cut, rule=rule)
         detector_units = len(self.detectors(cut=cut, rule="top_label"))
         totals = {"units": len(self.units), "detector_units": detector_units, "unique_detectors": unique.sum()}
         return pd.Series(totals | {f"unique_{category}": count for category, count in unique.items()}, dtype="int64")
-
-
-def check_cut(cut: float) -> None:
-    if not 0 <= cut < 1:
-        raise InputError(f"cut is {cut}, but it is an IoU from 0 to 1, such as {CUT}.")

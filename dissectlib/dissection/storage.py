@@ -3,60 +3,109 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NotRequired
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, with_config
+from typing_extensions import TypedDict  # the one that pydantic needs before Python 3.12
 
 from dissectlib import cache
-from dissectlib.dissection.counts import Counts, from_rows
+from dissectlib.counting.counts import Counts, SparseRows
+from dissectlib.counting.geometry import Axis, Geometry
+from dissectlib.counting.tally import Tally, TopImages
 from dissectlib.errors import InputError
 
 FILE = "dissection.npz"
 FORMAT = 1
-_MATRICES = ("areas", "truths", "overlaps")
+_MATRICES = {"areas": "unit_areas", "truths": "concept_areas", "overlaps": "intersections"}  # in the file; in Counts
+_Size = Annotated[list[int], Field(min_length=2, max_length=2)]
 
 
-def write(
-    folder: Path, header: dict[str, Any], thresholds: np.ndarray, counts: Counts, top: Sequence[np.ndarray]
-) -> None:
-    arrays = {"thresholds": thresholds, "present": counts.present, "top_images": top[0], "top_peaks": top[1]}
-    arrays["top_masks"] = np.frombuffer(zlib.compress(top[2].data, 1), np.uint8)
-    arrays["header"] = np.frombuffer(json.dumps({"format": FORMAT} | header).encode(), np.uint8)
-    for name in _MATRICES:
-        matrix = getattr(counts, name)
+@with_config(ConfigDict(extra="allow"))
+class Record(TypedDict):
+    """A network or a concept set that a result came from."""
+
+    name: str
+    origin: dict[str, Any] | None  # the arguments that load it again
+    fingerprint: str | None
+
+
+@with_config(ConfigDict(extra="allow"))
+class Settings(TypedDict):
+    """How a result was made. What concerns the network is missing if it was made from a plain array."""
+
+    quantile: float
+    upsampling: str
+    mask_size: _Size
+    geometry: list[list[int | float]]  # the Axis of the rows, and that of the columns
+    data: Record
+    network: Record
+    input_size: NotRequired[_Size]
+    mean: NotRequired[list[float]]
+    std: NotRequired[list[float]]
+    network_layer: NotRequired[str]  # the layer's name in the network, whatever the result is called
+    changes: NotRequired[list[str]]  # what was done to its maps, such as a rotation; the units are then not its own
+
+
+def geometry_of(settings: Settings) -> Geometry:
+    rows, columns = (Axis(int(cells), int(pixels), first, step) for cells, pixels, first, step in settings["geometry"])
+    return Geometry(rows, columns)
+
+
+class ConceptColumns(BaseModel):
+    name: list[str]
+    number: list[int]
+    category: list[str]
+
+
+class Header(BaseModel):
+    layer: str
+    categories: tuple[str, ...]
+    settings: Settings
+    image_names: tuple[str, ...]
+    concepts: ConceptColumns
+
+
+def write(folder: Path, header: Header, tally: Tally) -> None:
+    top = tally.top
+    arrays = {"thresholds": tally.thresholds, "present": tally.counts.present}
+    arrays |= {"top_images": top.images, "top_peaks": top.peaks}
+    arrays["top_masks"] = np.frombuffer(zlib.compress(top.bits.data, 1), np.uint8)
+    arrays["header"] = np.frombuffer(json.dumps({"format": FORMAT} | header.model_dump()).encode(), np.uint8)
+    for name, field in _MATRICES.items():
+        matrix = getattr(tally.counts, field)
         arrays |= {f"{name}_lengths": np.diff(matrix.indptr), f"{name}_columns": matrix.indices, name: matrix.data}
     with cache.atomic(folder / FILE) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
-def read(folder: Path) -> tuple[dict[str, Any], np.ndarray, Counts, Sequence[np.ndarray]]:
+def read(folder: Path) -> tuple[Header, Tally]:
     path = folder / FILE
     if not path.is_file():
         inner = ", ".join(str(found.parent) for found in sorted(folder.glob(f"*/{FILE}")))
         raise InputError(f"{folder} holds no {FILE}. Give the folder of one layer{': ' + inner if inner else ''}.")
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].tobytes())
-            if header["format"] > FORMAT:
-                raise InputError(f"{path} has format {header['format']}, from a newer dissectlib. Upgrade to read it.")
-            thresholds, images = arrays["thresholds"], arrays["top_images"]
-            units, concepts = len(thresholds), len(header["concepts"]["name"])
-            areas, truths, overlaps = (
-                from_rows(arrays[f"{name}_lengths"], arrays[f"{name}_columns"], arrays[name], width)
-                for name, width in zip(_MATRICES, (units, concepts, units * concepts), strict=True)
-            )
-            for matrix in (areas, truths, overlaps):
-                matrix.check_format()  # SciPy's own loops trust the indices
-            masks = np.frombuffer(zlib.decompress(arrays["top_masks"].data), np.uint8).reshape(*images.shape, -1)
-            return (
-                header,
-                thresholds,
-                Counts(areas, truths, overlaps, arrays["present"]),
-                (images, arrays["top_peaks"], masks),
-            )
+            content = json.loads(arrays["header"].tobytes())
+            if content["format"] > FORMAT:
+                raise InputError(f"{path} has format {content['format']}, from a newer dissectlib. Upgrade to read it.")
+            header = Header.model_validate(content)
+            return header, _tally(arrays, header)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path} is cut off or damaged. Restore it, or delete it and dissect again.") from None
+
+
+def _tally(arrays: Any, header: Header) -> Tally:
+    thresholds, images = arrays["thresholds"], arrays["top_images"]
+    units, concepts, matrices = len(thresholds), len(header.concepts.name), {}
+    for (name, field), width in zip(_MATRICES.items(), (units, concepts, units * concepts), strict=True):
+        matrices[field] = SparseRows(arrays[f"{name}_lengths"], arrays[f"{name}_columns"], arrays[name]).matrix(width)
+        matrices[field].check_format()  # SciPy's own loops trust the indices
+    category = np.array([header.categories.index(name) for name in header.concepts.category])
+    height, width = header.settings["mask_size"]
+    counts = Counts(**matrices, present=arrays["present"], category=category, pixels=height * width)
+    masks = np.frombuffer(zlib.decompress(arrays["top_masks"].data), np.uint8).reshape(*images.shape, -1)
+    return Tally(thresholds, counts, TopImages(images, arrays["top_peaks"], masks))

@@ -4,9 +4,11 @@ from dissectlib.lavise.attention import METHODS, attend
 from dissectlib.lavise.bias import compare_groups, concept_ratios, correlation
 from dissectlib.lavise.explainer import Explainer, train_explainer
 from dissectlib.lavise.groups import read_groups
-from dissectlib.lavise.probe import Probe, probe
 from dissectlib.lavise.recall import recall
-from dissectlib.lavise.words import Words, load_words
+from dissectlib.maps.maps import Maps, load_maps
+from dissectlib.words.vectors import Words, load_words
+
+Probe, probe = Maps, load_maps  # LaViSE's own names for them
 
 __all__ = [
     "METHODS",

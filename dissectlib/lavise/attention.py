@@ -3,7 +3,7 @@
 import numpy as np
 
 from dissectlib.errors import InputError
-from dissectlib.lavise.probe import Probe
+from dissectlib.maps.maps import Maps
 from dissectlib.networks.running import reading
 from dissectlib.progress import track
 
@@ -17,9 +17,18 @@ METHODS = (
 
 
 def attend(maps: np.ndarray, unit: int, *, method: str = METHODS[0], threshold: float = 0.0) -> np.ndarray:
-    """One image's maps (unit, height, width), pooled to a vector that speaks for one unit.
+    """Pool one image's maps into a vector that speaks for one unit, which is what the explainer is shown.
 
-    The paper weights each map by its cosine with the unit's. The authors' code weights each position by the unit's map.
+    Args:
+        maps: The maps of one image, of shape (unit, height, width).
+        unit: The number of the unit, which LaViSE calls a filter.
+        method: One of `METHODS`. Filter attention has two forms: the paper weights each map by its cosine with the
+            unit's, and the authors' code weights each position by the unit's map. "activation masking" keeps the
+            positions where the unit passes its threshold, and "original image" keeps all.
+        threshold: The unit's threshold, for activation masking.
+
+    Returns:
+        A value for each unit.
     """
     flat = maps.reshape(len(maps), -1).astype(np.float64, copy=False)
     own = flat[unit] / max(np.linalg.norm(flat[unit]), 1e-30)
@@ -34,23 +43,40 @@ def attend(maps: np.ndarray, unit: int, *, method: str = METHODS[0], threshold: 
     raise InputError(f"method is {method!r}, but must be one of: {', '.join(METHODS)} (the last needs the network).")
 
 
-def pooled(probe: Probe, units: np.ndarray, images: np.ndarray, method: str) -> np.ndarray:
+def top_pairs(probe: Maps, units: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit, paired with each of its `count` top images. An image on which it stays at or below 0 is skipped."""
+    if len(units) == 0 or units.min() < 0 or units.max() >= probe.shape[1] or count < 1:
+        raise InputError(
+            f"Give units of {probe.layer}, which count from 0 to {probe.shape[1] - 1}, and a p of at least 1."
+        )
+    images = np.argsort(-probe.peaks[:, units].T, axis=1, kind="stable")[:, :count]
+    active = probe.peaks[images, units[:, None]] > 0
+    return np.broadcast_to(units[:, None], images.shape)[active], images[active]
+
+
+def pooled(probe: Maps, units: np.ndarray, images: np.ndarray, method: str) -> np.ndarray:
     """The explainer's input for each pair of a unit and an image."""
     features = np.empty((len(units), probe.shape[1]))
     if method != "image masking":
-        thresholds = probe._thresholds if method == "activation masking" else np.zeros(probe.shape[1])
+        thresholds = probe.thresholds if method == "activation masking" else np.zeros(probe.shape[1])
         for image in np.unique(images):
             maps = probe[image].astype(np.float64)
             for pair in np.flatnonzero(images == image):
                 features[pair] = attend(maps, units[pair], method=method, threshold=thresholds[units[pair]])
         return features
 
-    run = probe._run
+    run, geometry = probe.run, probe.geometry(probe.concepts.image_size)
     grey = np.resize(np.array(run.network.mean, np.float32), 3) * 255  # which normalisation turns into zero
+
+    def masked(unit: int, image: int) -> np.ndarray:
+        region = geometry.upsample(probe[image, unit]) > probe.thresholds[unit]
+        return np.where(region[..., None], probe.concepts.image(image), grey)
+
     with reading(run.network, run.layers, run.survey.size, run.device) as read:
         for start in track(range(0, len(units), 16), "Masking images"):
-            pairs = zip(units[start : start + 16], images[start : start + 16], strict=True)
-            size = probe.concepts.image_size
-            batch = [np.where(probe._region(u, i, size)[..., None], probe.concepts.image(i), grey) for u, i in pairs]
-            features[start : start + 16] = read(np.stack(batch))[probe.layer].mean((2, 3))
+            part = slice(start, start + 16)
+            maps = read(np.stack(list(map(masked, units[part], images[part]))))[probe.layer]
+            for change in probe.changes:
+                maps = change.apply(maps)
+            features[part] = maps.mean((2, 3))
     return features

@@ -7,34 +7,45 @@ import pandas as pd
 from scipy import stats
 
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.dissection.uncertainty import FALSE_DISCOVERIES, wilson
+from dissectlib.dissection.uncertainty import FALSE_DISCOVERIES
 from dissectlib.errors import InputError
-from dissectlib.lavise.probe import Probe
-from dissectlib.lavise.words import as_word
+from dissectlib.lavise.attention import top_pairs
+from dissectlib.maps.maps import Maps
+from dissectlib.sampling import wilson_interval
+from dissectlib.words.vectors import as_word
 
 
 def compare_groups(
-    probe: Probe, groups: pd.Series, *, rule: str = "threshold", p: int = 25, min_images: int = 10
+    probe: Maps, groups: pd.Series, *, rule: str = "threshold", p: int = 25, min_images: int = 10
 ) -> pd.DataFrame:
-    """How often each filter fires in each group, the widest gap first. `groups` is what `read_groups` gives.
+    """Find the filters that fire more often in one group of images than in another.
 
-    An image qualifies if the filter passes its threshold there, or with rule="top" if it is among the filter's `p` top
-    images. By unit: the qualified images, the first group's share of them (ratio), each group's rate, their gap with
-    a 95% interval, the group favoured, a q_value, and whether it is `reported` (q < 0.05, on `min_images` or more).
+    Args:
+        probe: The `Maps` of a layer.
+        groups: The group of each image, by position, as `read_groups` gives them.
+        rule: When an image qualifies for a filter. With "threshold" it does if the filter passes its threshold there,
+            and with "top" if it is among the filter's `p` top images.
+        p: The number of top images, for the rule "top".
+        min_images: The qualified images that a filter needs in order to be reported.
+
+    Returns:
+        By unit, with the widest gap first: the `qualified` images, the first group's share of them (`ratio`), each
+        group's rate, their `gap` with a 95% interval, the group that it `favours`, a `q_value`, and whether it is
+        `reported`, which needs q < 0.05.
     """
     part, first = probe.subset(groups.index), (groups.cat.codes == 0).to_numpy()
     if rule == "threshold":
-        qualified = part._peaks > part._thresholds
+        qualified = part.peaks > part.thresholds
     elif rule == "top":
-        qualified = np.zeros(part._peaks.shape, bool)
-        units, images = part._top(np.arange(part.shape[1]), p)
+        qualified = np.zeros(part.peaks.shape, bool)
+        units, images = top_pairs(part, np.arange(part.shape[1]), p)
         qualified[images, units] = True
     else:
         raise InputError(f"rule is {rule!r}, but must be 'threshold' or 'top'.")
     sizes = np.array([[first.sum()], [(~first).sum()]])
     counts = np.array([qualified[first].sum(0), qualified[~first].sum(0)])
     rates, total = counts / sizes, counts.sum(0)
-    low, high = wilson(rates, sizes, 0.95)
+    low, high = wilson_interval(rates, sizes, 0.95)
     gap = rates[0] - rates[1]
     # Fisher's test is the test of all permutations of the group labels.
     exact = {
@@ -69,10 +80,18 @@ def match_word(word: str, labels: Collection[str]) -> str | None:
 def concept_ratios(
     filters: pd.DataFrame, names: pd.DataFrame, concepts: ConceptSet, groups: pd.Series, *, min_images: int = 10
 ) -> pd.DataFrame:
-    """The appendix's Figure 1, from the tables of `compare_groups` and `Explainer.explain`.
+    """Set each concept's lean towards a group, as its filters show it, beside its lean in the annotations.
 
-    A concept's found_ratio is the mean ratio of the filters whose top word matches it. Its annotated_ratio is the
-    first group's share of the images labelled with it. Filters and concepts need `min_images` images each.
+    Args:
+        filters: The table of `compare_groups`.
+        names: The table of `Explainer.explain`.
+        concepts: The `ConceptSet` with the annotations.
+        groups: The group of each image, by position.
+        min_images: The images that a filter and a concept each need in order to count.
+
+    Returns:
+        A row for each concept. Its `found_ratio` is the mean ratio of the filters whose top word matches it, and its
+        `annotated_ratio` is the first group's share of the images that are labelled with it.
     """
     areas = concepts.areas.query("category != 'color'")
     areas = areas.assign(concept=areas["concept"].map(as_word), first=areas["image"].map(groups.cat.codes == 0))
@@ -92,7 +111,11 @@ def concept_ratios(
 
 
 def correlation(ratios: pd.DataFrame) -> pd.Series:
-    """Pearson's ρ between the found and annotated ratios, its 95% interval, and the number of concepts."""
+    """Give Pearson's ρ between the found and the annotated ratios, its 95% interval, and the number of concepts.
+
+    Args:
+        ratios: The table of `concept_ratios`.
+    """
     rho = low = high = np.nan
     if len(ratios) > 3 and ratios[["found_ratio", "annotated_ratio"]].nunique().min() > 1:
         test = stats.pearsonr(ratios["found_ratio"], ratios["annotated_ratio"])

@@ -7,10 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
+from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import nn
@@ -18,11 +20,12 @@ from torch.nn import functional
 
 from dissectlib import cache
 from dissectlib.errors import InputError
-from dissectlib.lavise.attention import METHODS, pooled
-from dissectlib.lavise.probe import Probe
+from dissectlib.labels import LAVISE, label_table
+from dissectlib.lavise.attention import METHODS, pooled, top_pairs
 from dissectlib.lavise.regions import region_features
-from dissectlib.lavise.words import Words, as_word
-from dissectlib.networks.fitting import fit
+from dissectlib.maps.maps import Maps
+from dissectlib.training.loop import fit
+from dissectlib.words.vectors import Words, as_word
 
 RECIPES = ("improved", "paper")
 _FILE, _FORMAT = "explainer.safetensors", 1
@@ -52,13 +55,37 @@ class _Head(nn.Sequential):
         return functional.normalize(super().forward(features))
 
 
+class PairWords(NamedTuple):
+    """The words for some pairs of a unit and an image."""
+
+    units: np.ndarray
+    images: np.ndarray
+    rows: np.ndarray  # (pair, word): in the vocabulary, nearest first
+    cosines: np.ndarray
+
+
+class _Header(BaseModel):
+    words: tuple[str, ...]
+    seen: tuple[str, ...]
+    unseen: tuple[str, ...]
+    recipe: Literal["improved", "paper"]
+    layer: str
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Explainer:
-    """Names the filters of one layer. `train_explainer` makes one."""
+    """Names the filters of one layer, by turning their features into word vectors. `train_explainer` makes one.
+
+    Attributes:
+        words: The `Words` that it chooses from.
+        seen: The labels that it was taught, commonest first.
+        unseen: The labels of its reference set that were held back.
+        recipe: How it was trained: "improved" or "paper".
+    """
 
     words: Words
-    seen: tuple[str, ...]  # the labels that it was taught, commonest first
-    unseen: tuple[str, ...]  # those of its reference that were held back
+    seen: tuple[str, ...]
+    unseen: tuple[str, ...]
     recipe: str
     _head: _Head
     _layer: str  # the identity of the layer
@@ -68,7 +95,7 @@ class Explainer:
 
     def explain(
         self,
-        probe: Probe,
+        probe: Maps,
         *,
         method: str = METHODS[0],
         s: int = 5,
@@ -76,12 +103,22 @@ class Explainer:
         alpha: int = 10,
         units: Sequence[int] | None = None,
     ) -> pd.DataFrame:
-        """Each of a filter's `p` top images votes for `s` words, and the best `alpha` are kept.
+        """Name filters, by letting each of a filter's top images vote for some words.
 
-        By unit: word (the winner), words (a tuple), and share (of the images that voted for the winner).
+        Args:
+            probe: The `Maps` of the layer that this explainer was trained for. The images need no labels.
+            method: One of `METHODS`, which `attend` explains. "image masking" greys out the image where the filter does
+                not fire, and runs the network again.
+            s: The number of words that each image votes for.
+            p: The number of top images.
+            alpha: The number of words kept for each filter.
+            units: The filters to name. By default, all.
+
+        Returns:
+            By unit: the winning `word`, all its `words` as a tuple, and the winner's `share` of the images.
         """
         chosen = np.arange(probe.shape[1]) if units is None else np.asarray(units)
-        pairs, _, rows, cosines = self._name_pairs(probe, method, chosen, p, s)
+        pairs, _, rows, cosines = self.name_pairs(probe, method, chosen, p, s)
         table = []
         for unit in chosen:
             votes = Counter(rows[pairs == unit].ravel().tolist())
@@ -93,14 +130,30 @@ class Explainer:
             table.append((names[0], names, votes[ranked[0]] / (pairs == unit).sum()) if ranked else (None, (), 0.0))
         return pd.DataFrame(table, pd.Index(chosen, name="unit"), ["word", "words", "share"])
 
-    def _name_pairs(self, probe: Probe, method: str, units: np.ndarray, p: int, count: int) -> tuple[np.ndarray, ...]:
-        """Pairs of a unit and a top image, with the rows and cosines of each pair's nearest words."""
-        if probe._identity != self._layer:
+    def labels(self, probe: Maps, *, words: int = 1, source: str = LAVISE, **options: Any) -> pd.DataFrame:
+        """Give the filters' names in the table that all methods share. The score is the winning word's share.
+
+        Args:
+            probe: The `Maps` of the layer that this explainer was trained for.
+            words: How many of a filter's words make up its phrase.
+            source: The name of this method in the table.
+            options: Any keywords of `explain`.
+
+        Returns:
+            The columns layer, unit, source, phrase and score.
+        """
+        names = self.explain(probe, **options).dropna(subset="word")
+        phrases = names["words"].map(lambda each: ", ".join(each[:words]))
+        return label_table(probe.layer, source, phrases, names["share"])
+
+    def name_pairs(self, probe: Maps, method: str, units: np.ndarray, p: int, count: int) -> PairWords:
+        """The `count` nearest words for each of the `p` top images of each unit."""
+        if probe.identity() != self._layer:
             raise InputError(f"This explainer was trained for another network or layer than {probe}. Train one for it.")
         if count < 1:
             raise InputError("The number of words must be at least 1.")
-        units, images = probe._top(np.unique(units), p)
-        return units, images, *self._decode(pooled(probe, units, images, method), count)
+        units, images = top_pairs(probe, np.unique(units), p)
+        return PairWords(units, images, *self._decode(pooled(probe, units, images, method), count))
 
     def _decode(self, features: np.ndarray, count: int, batch: int = 256) -> tuple[np.ndarray, np.ndarray]:
         """A float32 search finds the candidates, and float64 ranks them, so that the batch size changes no word."""
@@ -118,7 +171,11 @@ class Explainer:
         return torch.cat(rows).numpy(), torch.cat(cosines).numpy()
 
     def save(self, folder: str | Path) -> None:
-        """Write the explainer and its vocabulary into a folder, as one file that holds no pickle."""
+        """Write the explainer and its vocabulary as one file, which holds no pickle.
+
+        Args:
+            folder: Where to write explainer.safetensors. It is made if need be.
+        """
         header = {"format": _FORMAT, "words": self.words.words, "seen": self.seen, "unseen": self.unseen}
         text = json.dumps(header | {"recipe": self.recipe, "layer": self._layer}).encode()
         extras = {"vectors": torch.tensor(self.words.vectors), "header": torch.tensor(np.frombuffer(text, np.uint8))}
@@ -127,19 +184,23 @@ class Explainer:
 
     @classmethod
     def load(cls, folder: str | Path) -> "Explainer":
-        """The explainer that `save` wrote."""
+        """Read an explainer that `save` wrote.
+
+        Args:
+            folder: The folder that holds explainer.safetensors.
+        """
         path = Path(folder) / _FILE
         try:
             state = load_file(path)
             header, vectors = json.loads(state.pop("header").numpy().tobytes()), state.pop("vectors").numpy()
             if header["format"] > _FORMAT:
                 raise InputError(f"{path} has format {header['format']}, from a newer dissectlib. Upgrade to read it.")
-            head = _Head(len(state["0.scale"]), vectors.shape[1], header["recipe"]).eval()
+            stored = _Header.model_validate(header)
+            head = _Head(len(state["0.scale"]), vectors.shape[1], stored.recipe).eval()
             head.load_state_dict(state)
-        except (OSError, KeyError, RuntimeError, SafetensorError, json.JSONDecodeError):
+        except (OSError, KeyError, RuntimeError, SafetensorError, json.JSONDecodeError, ValidationError):
             raise InputError(f"{path} is missing, cut off or damaged. Give the folder that `save` wrote.") from None
-        words = Words(tuple(header["words"]), vectors)
-        return cls(words, tuple(header["seen"]), tuple(header["unseen"]), header["recipe"], head, header["layer"])
+        return cls(Words(stored.words, vectors), stored.seen, stored.unseen, stored.recipe, head, stored.layer)
 
 
 def hinge_rank_loss(cosines: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -160,13 +221,18 @@ def balanced_loss(cosines: torch.Tensor, targets: torch.Tensor, frequencies: tor
 
 
 def train_explainer(
-    reference: Probe, words: Words, *, recipe: str = "improved", seen: float = 1.0, epochs: int = 20, seed: int = 0
+    reference: Maps, words: Words, *, recipe: str = "improved", seen: float = 1.0, epochs: int = 20, seed: int = 0
 ) -> Explainer:
-    """Teach an explainer each concept's region in each image of a labelled set. Colours are left out. It is cached.
+    """Teach an explainer the name of each concept, from its region in each image. Colours are left out. It is cached.
 
-    A random share `seen` of the concepts is taught. The "paper" recipe uses the hinge rank loss on masks shrunk by
-    nearest neighbour. The "improved" one uses a softmax loss that discounts common labels, masks shrunk by area, and
-    features of one length.
+    Args:
+        reference: The `Maps` of a labelled set.
+        words: The `Words` to choose from. They must include the names of the set's concepts.
+        recipe: "paper" uses the hinge rank loss, on masks shrunk by nearest neighbour. "improved" uses a softmax loss
+            that discounts common labels, masks shrunk by area, and features scaled to one length.
+        seen: The share of the concepts that is taught, from 0 to 1. The others can test it on words it has not seen.
+        epochs: The number of passes over the regions.
+        seed: For the starting weights, the order of the regions, and which concepts are taught.
     """
     if recipe not in RECIPES or not 0 < seen <= 1:
         raise InputError(f"recipe must be {' or '.join(map(repr, RECIPES))}, and seen a share above 0 and up to 1.")
@@ -179,9 +245,9 @@ def train_explainer(
             f"{reference.concepts.name} leaves under two concepts to teach, colours aside. Give a labelled reference."
         )
     shown, hidden = (tuple(label for label in labels if (label in taught) == side) for side in (True, False))
-    rows, vectors = [words._row(label) for label in shown], torch.tensor(words.vectors)
+    rows, vectors = [words.row(label) for label in shown], torch.tensor(words.vectors)
     # Labels held back are neither right nor wrong answers.
-    others = np.setdiff1d(np.arange(len(words)), [words._row(label) for label in labels])
+    others = np.setdiff1d(np.arange(len(words)), [words.row(label) for label in labels])
     inputs = torch.tensor(features[names.isin(taught)])
     targets = torch.tensor(names[names.isin(taught)].map({label: i for i, label in enumerate(shown)}).to_numpy())
 
@@ -198,7 +264,7 @@ def train_explainer(
         rivals = vectors[[*rows, *rng.choice(others, min(_DISTRACTORS, len(others)), replace=False)]]
         return balanced_loss(head(inputs[positions]) @ rivals.T, targets[positions], frequencies)
 
-    key = (reference._key, hashlib.sha256(words.vectors.tobytes()).hexdigest(), rows, hidden, recipe, _PULL)
+    key = (reference.key(), hashlib.sha256(words.vectors.tobytes()).hexdigest(), rows, hidden, recipe, _PULL)
     cpu = torch.device("cpu")
     fit(head, loss, key=key, samples=len(inputs), epochs=epochs, batch=_BATCH, rate=1e-3, seed=seed, device=cpu)
-    return Explainer(words, shown, hidden, recipe, head, reference._identity)
+    return Explainer(words, shown, hidden, recipe, head, reference.identity())

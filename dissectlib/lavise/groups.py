@@ -23,10 +23,16 @@ def read_groups(
     first_words: Sequence[str] = ("man",),
     second_words: Sequence[str] = ("woman",),
 ) -> pd.Series:
-    """The group of each image that has one, by position. Ratios are shares of the first of its two categories.
+    """Divide a set's images into two groups: by a file, or else by the set's `group` column, or else by its captions.
 
-    Groups come from a CSV `file` with the columns image (an original file name, or a COCO id) and group; else from
-    the set's own `group` column; else from its captions, leaving out images with words of both lists or none.
+    Args:
+        concepts: The `ConceptSet`.
+        file: A CSV file with the columns image (an original file name, or a COCO id) and group.
+        first_words: Words in a caption that mark the first group.
+        second_words: Words that mark the second. An image with words of both lists, or of neither, is left out.
+
+    Returns:
+        The group of each image that has one, by position. Ratios are shares of the first of its two categories.
     """
     images, order = concepts.images, None
     if file:
@@ -80,8 +86,8 @@ def _from_file(path: Path, concepts: ConceptSet) -> pd.Series:
     known = _positions(concepts)
     # The file may well describe images that a limit or a subset has left out.
     whole = known
-    if "positions" in concepts._origin:
-        whole = _positions(reload_concepts({key: concepts._origin[key] for key in ("data", "options")}))
+    if "positions" in concepts.origin:
+        whole = _positions(reload_concepts({key: concepts.origin[key] for key in ("data", "options")}))
     groups: dict[int, str] = {}
     unknown = []
     for line, name, group in zip(

@@ -7,37 +7,45 @@ import pandas as pd
 
 from dissectlib.dissection.scores import CUT
 from dissectlib.errors import InputError
-from dissectlib.lavise.attention import METHODS
+from dissectlib.lavise.attention import METHODS, top_pairs
 from dissectlib.lavise.explainer import Explainer
-from dissectlib.lavise.probe import Probe
-from dissectlib.lavise.words import as_word
+from dissectlib.maps.maps import Maps
+from dissectlib.words.vectors import as_word
 
 COMMONEST = "commonest labels"
 
 
 def recall(
     explainer: Explainer,
-    probe: Probe,
+    probe: Maps,
     *,
     method: str = METHODS[0],
     words: Sequence[int] = (5, 10, 20),
     p: int = 10,
     units: Sequence[int] | None = None,
 ) -> pd.DataFrame:
-    """How many of the labels under a filter's region are among the words for that one image. Use held-out images.
+    """Measure how many of the labels under a filter's region are among its words for that one image.
 
-    A row for each number of `words`: recall, the same without the commonest label and on unseen labels only,
-    precision, and the share of (filter, image) pairs skipped because no label lies under the region.
-    The method "commonest labels" is a baseline that gives every filter the same words.
+    Args:
+        explainer: The `Explainer` to test.
+        probe: The `Maps` of labelled images that it has not learnt from.
+        method: One of `METHODS`, or "commonest labels" for a baseline that gives every filter the same words.
+        words: The numbers of words at which to measure.
+        p: The number of top images of each filter.
+        units: The filters to test. By default, all.
+
+    Returns:
+        A row for each number of words: the recall, the same without the commonest label and on unseen labels only, the
+        precision, and the share of the pairs of filter and image that are skipped because no label lies there.
     """
     if not (probe.concepts.concepts["category"] != "color").any():
         raise InputError(f"{probe.concepts.name} has no labels to recall, colours aside. Score on a labelled set.")
     chosen = np.arange(probe.shape[1]) if units is None else np.unique(units)
     if method == COMMONEST:
-        pairs, images = probe._top(chosen, p)
+        pairs, images = top_pairs(probe, chosen, p)
         answers = [list(explainer.seen[: max(words)])] * len(pairs)
     else:
-        pairs, images, rows, _ = explainer._name_pairs(probe, method, chosen, p, max(words))
+        pairs, images, rows, _ = explainer.name_pairs(probe, method, chosen, p, max(words))
         answers = [[explainer.words.words[row] for row in answer] for answer in rows]
     truths = _truths(probe, pairs, images)
 
@@ -61,14 +69,14 @@ def recall(
     return pd.DataFrame(table).assign(units=len(chosen), vocabulary=len(explainer.words))
 
 
-def _truths(probe: Probe, units: np.ndarray, images: np.ndarray) -> list[set[str]]:
+def _truths(probe: Maps, units: np.ndarray, images: np.ndarray) -> list[set[str]]:
     """For each pair, the labels whose IoU with the unit's region, in that image alone, passes the cut."""
-    counts, table = probe.dissection._counts, probe.concepts.concepts
+    counts, table = probe.dissection.counts, probe.concepts.concepts
     names, is_color = table["name"].map(as_word).to_numpy(), (table["category"] == "color").to_numpy()
     truths: list[set[str]] = [set() for _ in units]
     for image in np.unique(images):
         areas, sizes, overlaps = (
-            matrix[[image]].toarray()[0] for matrix in (counts.areas, counts.truths, counts.overlaps)
+            matrix[[image]].toarray()[0] for matrix in (counts.unit_areas, counts.concept_areas, counts.intersections)
         )
         for pair in np.flatnonzero(images == image):
             shared = overlaps.reshape(len(areas), -1)[units[pair]]

@@ -7,11 +7,11 @@ import torch
 from torch.nn import functional
 
 from dissectlib import cache
-from dissectlib.lavise.probe import Probe
+from dissectlib.maps.maps import Maps
 from dissectlib.progress import track
 
 
-def region_features(reference: Probe, *, nearest: bool) -> tuple[np.ndarray, np.ndarray]:
+def region_features(reference: Maps, *, nearest: bool) -> tuple[np.ndarray, np.ndarray]:
     """Features (sample, unit), and each sample's row in the table of concepts. Computed once.
 
     Masks go on the maps, not on the image, and the divisor is the whole grid. A region that vanishes is dropped.
@@ -21,7 +21,7 @@ def region_features(reference: Probe, *, nearest: bool) -> tuple[np.ndarray, np.
         is_color = (reference.concepts.concepts["category"] == "color").to_numpy()
         features, concepts = [np.empty((0, reference.shape[1]), np.float32)], [np.empty(0, np.int64)]
         for image in track(range(len(reference.concepts)), "Pooling regions"):
-            columns, masks = reference.concepts._decode(image)
+            columns, masks = reference.concepts.decode(image)
             if (wanted := ~is_color[columns]).any():
                 large = torch.tensor(masks[wanted][None], dtype=torch.float32)
                 small = functional.interpolate(large, reference.shape[2:], mode="nearest-exact" if nearest else "area")[
@@ -34,5 +34,5 @@ def region_features(reference: Probe, *, nearest: bool) -> tuple[np.ndarray, np.
                 concepts.append(columns[wanted][kept.numpy()])
         np.savez(folder / "regions.npz", features=np.concatenate(features), concepts=np.concatenate(concepts))
 
-    with np.load(cache.entry("regions", (reference._key, nearest), fill) / "regions.npz") as saved:
+    with np.load(cache.entry("regions", (reference.key(), nearest), fill) / "regions.npz") as saved:
         return saved["features"], saved["concepts"]

@@ -13,7 +13,7 @@ import torch
 
 from dissectlib import cache
 from dissectlib.errors import InputError, nearest
-from dissectlib.networks.network import Network
+from dissectlib.networks.feeding import PreparedModule
 from dissectlib.networks.running import Layer, borrowed, feed
 from dissectlib.networks.tracing import Field, Tracer, tensors_in
 
@@ -30,10 +30,12 @@ class _Output(NamedTuple):
 class Survey:
     """The layers of a network at one image size, named `module`, `module#2` (call) or `module[0]` (output)."""
 
-    def __init__(self, network: Network, image_size: int | tuple[int, int]) -> None:
+    def __init__(self, network: PreparedModule, image_size: int | tuple[int, int]) -> None:
         self.network = network
         image_size = (image_size, image_size) if isinstance(image_size, int) else image_size
-        for size in [network.size] if network.size else dict.fromkeys([image_size, network._native_size or image_size]):
+        for size in (
+            [network.size] if network.size else dict.fromkeys([image_size, network.hints.native_size or image_size])
+        ):
             self.size = size
             try:
                 self._run()
@@ -90,8 +92,8 @@ class Survey:
         return [self._layer(str(name)) for name in names]
 
     def table(self) -> pd.DataFrame:
-        defaults = {self.network._aliases.get(name, name) for name in self._defaults()}
-        aliases = {name: alias for alias, name in self.network._aliases.items()}
+        defaults = {self.network.hints.aliases.get(name, name) for name in self._defaults()}
+        aliases = {name: alias for alias, name in self.network.hints.aliases.items()}
         kinds = {name: type(part).__name__ for name, part in self.network.module.named_modules()}
         rows = [
             (x.name, kinds[x.module], *x.shape, x.name in defaults, aliases.get(x.name, "")) for x in self._readable()
@@ -109,13 +111,13 @@ class Survey:
         return layers
 
     def _layer(self, name: str) -> Layer:
-        match = _NAME.fullmatch(self.network._aliases.get(name, name))
+        match = _NAME.fullmatch(self.network.hints.aliases.get(name, name))
         assert match
         module, call, path = match[1], int(match[2] or 0), match[3]
         where = f"Layer {name!r} of {self.network.name}"
         if module not in self._calls:
             idle = module and module in dict(self.network.module.named_modules())
-            valid = nearest(name, [*self._calls, *self.network._aliases])
+            valid = nearest(name, [*self._calls, *self.network.hints.aliases])
             raise InputError(f"{where} {'never runs' if idle else 'does not exist'}. The nearest valid names: {valid}.")
         calls = self._calls[module]
         if call > len(calls) or (len(calls) > 1 and not call):
@@ -145,10 +147,10 @@ class Survey:
             return "channels_first", readings["channels_first"]
         fitting = [layout for layout, reading in readings.items() if field and reading[1:] in _halvings(field.grid)]
         fitting = fitting or [layout for layout, reading in readings.items() if self._has_aspect(*reading[1:])]
-        if len(fitting) == 1 and (field is None or field.grid != self.size or not self.network._layout):
+        if len(fitting) == 1 and (field is None or field.grid != self.size or not self.network.hints.layout):
             return fitting[0], readings[fitting[0]]
-        if self.network._layout:
-            return self.network._layout, readings[self.network._layout]
+        if self.network.hints.layout:
+            return self.network.hints.layout, readings[self.network.hints.layout]
         raise InputError(
             f"{where} gives {shape}, and it is not evident which axis holds the units. "
             "Say so with layout='channels_first' or 'channels_last' in load_network, or --layout."
@@ -158,7 +160,7 @@ class Survey:
         return abs(height * self.size[1] - width * self.size[0]) < max(self.size)
 
     def _token_grid(self, count: int, field: Field | None, where: str) -> tuple[int, int]:
-        prefix = self.network._prefix_tokens
+        prefix = self.network.hints.prefix_tokens
         grids = _halvings(field.grid) if field else []
         if prefix is not None and (field is None or field.grid == self.size):  # patches cut without a convolution
             height = round(math.sqrt(max(count - prefix, 1) * self.size[0] / self.size[1])) or 1
@@ -173,8 +175,8 @@ class Survey:
 
     def _defaults(self) -> list[str]:
         """A CNN's last four stages, or four evenly spaced blocks of a transformer."""
-        if self.network._defaults:
-            return list(self.network._defaults)
+        if self.network.hints.defaults:
+            return list(self.network.hints.defaults)
         layers = [layer for layer in self._readable() if layer.shape[1:] != (1, 1)]
         layers = [layer for layer in layers if "backbone" in layer.module] or layers
         parts = dict(self.network.module.named_modules())

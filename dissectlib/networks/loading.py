@@ -12,16 +12,18 @@ from torch import nn
 from dissectlib import cache
 from dissectlib.errors import InputError, nearest
 from dissectlib.networks import checkpoints
+from dissectlib.networks.feeding import Hints
 from dissectlib.networks.layers import LAYOUTS
 from dissectlib.networks.network import Network
 
+Model = Network | nn.Module | str
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _MAX_SIDE = 2_048
 _Loaded = tuple[nn.Module, dict[str, Any]]  # a module, and what its library says about it
 
 
 def load_network(
-    model: str | nn.Module | Network = "resnet18.a1_in1k",
+    model: Model = "resnet18.a1_in1k",
     *,
     weights: str | Path | None = None,
     pretrained: bool = True,
@@ -32,11 +34,22 @@ def load_network(
     layout: str | None = None,
     prefix_tokens: int | None = None,
 ) -> Network:
-    """A network: a timm name, "torchvision:NAME", "hf:OWNER/NAME", "places365:NAME", or a module.
+    """Load a network by its name, or wrap a module of your own.
 
-    `weights` is a checkpoint for that architecture. Without one, `pretrained=False` gives random weights from `seed`.
-    `size` resizes the images, and `mean` and `std` normalise them, on the scale 0 to 1. `layout` and `prefix_tokens`
-    are needed only where a message asks for them.
+    Args:
+        model: A timm name, "torchvision:NAME", "hf:OWNER/NAME", "places365:NAME", or a PyTorch module.
+        weights: The path of your own checkpoint for that architecture.
+        pretrained: Whether to load the published weights. With False and no `weights`, they are random.
+        seed: For random weights.
+        size: The side of the input in pixels, or its height and width. By default, the images' own.
+        mean: What is subtracted from the input, on the scale 0 to 1: one value, or one for each channel.
+        std: What the input is then divided by. Both default to what the model's library states.
+        layout: "channels_first" or "channels_last". It is needed only where a message asks for it.
+        prefix_tokens: The number of tokens that stand before the patches. It too is needed only when asked for.
+
+    Example:
+        >>> dl.load_network("resnet18", pretrained=False).default_layers()
+        ['layer1', 'layer2', 'layer3', 'layer4']
     """
     if isinstance(model, Network):
         if any((weights, not pretrained, size, mean, std, layout, prefix_tokens)):
@@ -71,20 +84,16 @@ def load_network(
     mean, std = _normalisation(module, name, {"mean": mean, "std": std}, known)
     options: dict[str, Any] = {"weights": path and str(path), "pretrained": pretrained, "seed": seed}
     options |= {"size": sides or None, "mean": mean, "std": std, "layout": layout, "prefix_tokens": prefix_tokens}
-    return Network(
-        module,
-        name,
-        mean,
-        std,
-        size=(sides[0], sides[-1]) if sides else None,
-        _native_size=known.get("size"),
-        _layout=layout or None,
-        _prefix_tokens=known.get("prefix_tokens") if prefix_tokens is None else prefix_tokens,
-        _aliases=known.get("aliases", {}),
-        _defaults=known.get("defaults", ()),
-        _classes=() if path or not pretrained else tuple(known.get("classes", ())),
-        _origin=None if isinstance(model, nn.Module) else {"model": model, **options},
+    hints = Hints(
+        native_size=known.get("size"),
+        layout=layout or None,
+        prefix_tokens=known.get("prefix_tokens") if prefix_tokens is None else prefix_tokens,
+        aliases=known.get("aliases", {}),
+        defaults=known.get("defaults", ()),
+        classes=() if path or not pretrained else tuple(known.get("classes", ())),
     )
+    origin = None if isinstance(model, nn.Module) else {"model": model, **options}
+    return Network(module, name, mean, std, (sides[0], sides[-1]) if sides else None, hints, origin)
 
 
 def _create(model: str, path: Path | None, pretrained: bool) -> _Loaded:

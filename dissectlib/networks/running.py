@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from dissectlib.errors import InputError
-from dissectlib.networks.network import Network
+from dissectlib.networks.feeding import PreparedModule
 from dissectlib.networks.tracing import Field, tensors_in
 
+Device = str | torch.device | None
 # Values of the widest layer in one batch. Small batches stay in a processor's cache; a GPU wants large ones.
 _CPU_VALUES, _GPU_VALUES = 1 << 20, 1 << 25
 
@@ -37,7 +38,7 @@ class Layer(NamedTuple):
         return tensor if self.layout == "channels_first" else tensor.permute(0, 3, 1, 2)
 
 
-def choose_device(device: str | torch.device | None) -> torch.device:
+def choose_device(device: Device) -> torch.device:
     """CUDA where there is one, unless a device is named."""
     if device in (None, "", "auto"):
         return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
@@ -97,7 +98,7 @@ def tapped(
 
 
 def outputs(
-    network: Network,
+    network: PreparedModule,
     batches: Iterable[np.ndarray],
     size: tuple[int, int],
     device: torch.device,
@@ -121,13 +122,13 @@ def outputs(
     return np.concatenate(rows)
 
 
-class _Enough(Exception):
+class _StopForward(Exception):
     """Ends a forward pass once the last layer wanted has run."""
 
 
 @contextmanager
 def reading(
-    network: Network,
+    network: PreparedModule,
     layers: Sequence[Layer],
     size: tuple[int, int],
     device: torch.device,
@@ -146,7 +147,7 @@ def reading(
             raise InputError(f"Layer {layer.name!r} has no fixed output per image. Choose another.")
         target.copy_(maps)
         if not targets:
-            raise _Enough
+            raise _StopForward
 
     def read(images: np.ndarray) -> dict[str, np.ndarray]:
         memory_format = torch.channels_last if channels_last else torch.contiguous_format
@@ -154,7 +155,7 @@ def reading(
         for start in range(0, len(images), batch_size):
             targets.update({name: torch.from_numpy(each[start : start + batch_size]) for name, each in maps.items()})
             batch = feed(network.module, network.prepare(images[start : start + batch_size], size), device)
-            with torch.no_grad(), suppress(_Enough):
+            with torch.no_grad(), suppress(_StopForward):
                 network.module(batch.contiguous(memory_format=memory_format))
             if targets:
                 raise InputError(f"Layer {next(iter(targets))!r} does not run for every image. Choose another.")

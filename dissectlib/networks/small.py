@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 from dissectlib.errors import InputError
+from dissectlib.networks.feeding import Hints
 from dissectlib.networks.network import Network
 
 
@@ -19,10 +20,15 @@ def small_alexnet(
     pooled: bool = False,
     seed: int = 0,
 ) -> Network:
-    """An untrained AlexNet in miniature, with layers conv1 to conv5 (after their ReLU), for `train`.
+    """Make an untrained AlexNet in miniature, for `train`. Its layers conv1 to conv5 are read after their ReLU.
 
-    conv5 has `width` units. `pooled` puts global average pooling in place of the two hidden fully connected layers.
-    From 160 px up, the other layers have the size of torchvision's AlexNet.
+    Args:
+        size: The side of its input, from 32 to 512 pixels. From 160 up, it is as wide as torchvision's AlexNet.
+        width: The number of units in conv5.
+        dropout: Whether the fully connected layers have dropout.
+        batch_norm: Whether each convolution is followed by batch normalisation.
+        pooled: Whether global average pooling takes the place of the two hidden fully connected layers.
+        seed: For the random weights.
     """
     if not (32 <= size <= 512 and 1 <= width <= 8_192):
         raise InputError(
@@ -47,7 +53,7 @@ def small_alexnet(
         layers["fc8"] = nn.Linear(width if pooled else hidden, 2)
     defaults = tuple(f"conv{i}" for i in range(1, 6))
     return Network(
-        nn.Sequential(layers).eval(), "small AlexNet", (0.5,) * 3, (0.25,) * 3, (size, size), _defaults=defaults
+        nn.Sequential(layers).eval(), "small AlexNet", (0.5,) * 3, (0.25,) * 3, (size, size), Hints(defaults=defaults)
     )
 
 
@@ -72,7 +78,14 @@ class _Planted(nn.Module):
 
 
 def planted_network() -> Network:
-    """A network whose answers are known. Its layer `units` has five: yellow, striped, both mixed, dead, noise."""
+    """Make a network whose right answers are known, to test a method with.
+
+    Its one layer, `units`, has five units: one for yellow, one for stripes, one for both, a dead one, and noise.
+    """
     return Network(
-        nn.Sequential(OrderedDict(units=_Planted())), "planted", (0.0,) * 3, (1.0,) * 3, _defaults=("units",)
+        nn.Sequential(OrderedDict(units=_Planted())),
+        "planted",
+        (0.0,) * 3,
+        (1.0,) * 3,
+        hints=Hints(defaults=("units",)),
     )

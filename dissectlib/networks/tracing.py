@@ -12,8 +12,6 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from dissectlib.networks.network import tensor_digest
-
 # The arguments of each sliding window after its input, and their defaults.
 _WINDOWS = {
     "conv2d": {"weight": None, "bias": None, "stride": 1, "padding": 0, "dilation": 1},
@@ -33,6 +31,11 @@ class Field(NamedTuple):
     step: np.ndarray
     upright: bool = True  # its axes are still image, unit, height, width
     regular: bool = True  # nothing has resampled it, so the arithmetic holds
+
+
+def tensor_digest(tensor: torch.Tensor) -> str:
+    data = tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy()
+    return f"{tuple(tensor.shape)} {hashlib.sha256(data.data).hexdigest()}"
 
 
 def tensors_in(value: Any, path: str = "") -> Iterator[tuple[str, torch.Tensor]]:

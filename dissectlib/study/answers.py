@@ -10,8 +10,8 @@ import pandas as pd
 
 from dissectlib.concepts.names import plain
 from dissectlib.errors import InputError
+from dissectlib.labels import tidy
 from dissectlib.study.design import Study, opaque
-from dissectlib.study.phrases import tidy
 from dissectlib.tables import read_table, read_text
 
 _COLUMNS = [
@@ -99,13 +99,19 @@ def _label_studio(path: Path) -> Iterator[tuple[str, str, str, str]]:
 
 
 def simulate_answers(study: Study, *, raters: int = 3, careless: int = 1, seed: int = 0) -> pd.DataFrame:
-    """Simulated answers, to try the scoring with. They say nothing about people, and `score` marks them as simulated.
+    """Make simulated answers, to try the scoring with. They say nothing about people, and `score` marks them.
 
-    A careful rater goes by the concept masks under the highlighted regions, and slips one time in ten. A careless
-    one always says yes, or "thing".
+    Args:
+        study: The `Study` to answer.
+        raters: The number of careful raters. They go by the concepts' masks, and slip one time in ten.
+        careless: The number of raters who always say yes, or "thing".
+        seed: For the slips.
+
+    Returns:
+        The columns item, rater and answer.
     """
     rng, rows = np.random.default_rng(seed), []
-    for item in study._items:
+    for item in study.items:
         answer = item.get("catch") or _by_the_masks(study, item)
         for rater in range(raters + careless):
             slip = {"yes": "no", "no": "yes"}[answer] if study.task == "verify" else "none"
@@ -116,10 +122,10 @@ def simulate_answers(study: Study, *, raters: int = 3, careless: int = 1, seed: 
 
 
 def _by_the_masks(study: Study, item: dict[str, Any]) -> str:
-    result, unit = study._results[item["result"]], item["unit"]
-    names = [tidy(plain(name)) for name in result._concepts["name"]]
-    shared = result._counts.overlaps[item["images"]][:, unit * len(names) : (unit + 1) * len(names)].toarray()
-    areas = result._counts.areas[item["images"]][:, [unit]].toarray()
+    result, unit = study.results[item["result"]], item["unit"]
+    names = [tidy(plain(name)) for name in result.concept_table["name"]]
+    shared = result.counts.intersections_of(unit)[item["images"]].toarray()
+    areas = result.counts.unit_areas[item["images"]][:, [unit]].toarray()
     fits = pd.Series((shared > areas / 2).sum(0) / max(1, np.count_nonzero(areas)), names)
     if study.task == "verify":
         return "yes" if (fits[fits.index == item["phrase"]] > 0.5).any() else "no"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,13 @@ from PIL import Image
 
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.loading import Data
 from dissectlib.concepts.names import plain
-from dissectlib.dissection.geometry import Axis, upsample
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
-from dissectlib.study.key import FORMAT, METHOD
-from dissectlib.study.phrases import Phrases, read_phrases, tidy
+from dissectlib.labels import LabelTables, read_labels, tidy
+from dissectlib.study.key import FORMAT
+from dissectlib.study.phrases import read_phrases
 
 TASKS = ("describe", "verify")
 _MAX_ITEMS = 2_000
@@ -25,32 +25,37 @@ _LETTERS = "bcdfghjkmnpqrstvwxz"  # spell no word, and nothing that a spreadshee
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """One round of rating, ready for `views.export_study`. `design` makes one."""
+    """One round of rating, ready for `views.export_study`. `design` makes one.
+
+    Attributes:
+        id: A name that tells it from other studies.
+        task: "describe" or "verify".
+    """
 
     id: str
     task: str
-    _secret: str
-    _items: list[dict[str, Any]]
-    _results: list[Dissection]
-    _sets: list[ConceptSet]
+    secret: str
+    items: list[dict[str, Any]]
+    results: list[Dissection]
+    sets: list[ConceptSet]
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self.items)
 
     def __repr__(self) -> str:
-        catches = sum("catch" in item for item in self._items)
+        catches = sum("catch" in item for item in self.items)
         return f"A {self.task} study of {len(self)} items, {catches} of them catch items"
 
-    def _key(self) -> dict[str, Any]:
-        return {"format": FORMAT, "id": self.id, "secret": self._secret, "task": self.task, "items": self._items}
+    def key(self) -> dict[str, Any]:
+        return {"format": FORMAT, "id": self.id, "secret": self.secret, "task": self.task, "items": self.items}
 
-    def _patches(self, item: dict[str, Any]) -> list[tuple[np.ndarray, np.ndarray]]:
+    def patches(self, item: dict[str, Any]) -> list[tuple[np.ndarray, np.ndarray]]:
         """An item's images and the regions to highlight on them."""
-        result, concepts = self._results[item["result"]], self._sets[item["result"]]
+        result, concepts = self.results[item["result"]], self.sets[item["result"]]
         if "catch" in item:
             masks = [_as_if_fired(concepts.masks(image)[item["concept"]], result) for image in item["images"]]
         else:
-            own = dict(zip(result._top.images[item["unit"]], result.top_masks(item["unit"]), strict=True))
+            own = dict(zip(result.top.images[item["unit"]], result.top_masks(item["unit"]), strict=True))
             masks = [own[image] for image in item["images"]]
         return [(concepts.image(image), mask) for image, mask in zip(item["images"], masks, strict=True)]
 
@@ -59,16 +64,22 @@ def design(
     results: Dissection | Iterable[Dissection],
     *,
     task: str = "verify",
-    phrases: Phrases = (),
+    phrases: LabelTables = (),
     labels: bool = True,
     units: int = 20,
     seed: int = 0,
-    concepts: ConceptSet | str | Path | None = None,
+    concepts: Data | None = None,
 ) -> Study:
-    """Sample `units` units of each result, add catch items, and shuffle.
+    """Design a round of rating: sample some units, add catch items whose answer is known, and shuffle.
 
-    Raters "describe" a unit in a phrase, or "verify" phrases: Network Dissection's `labels`, and those in `phrases`,
-    tables or CSV files with the columns layer, unit, source (or method) and phrase. Units with phrases come first.
+    Args:
+        results: One `Dissection` or several.
+        task: Raters either "describe" each unit in a phrase, or "verify" whether a given phrase fits it.
+        phrases: Tables of labels to verify, as for `read_labels`. Units that have a phrase there are sampled first.
+        labels: Whether Network Dissection's labels are verified too.
+        units: The number of units from each result.
+        seed: For the sample and the order. The same seed gives the same units in each round.
+        concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
     """
     results = [results] if isinstance(results, Dissection) else list(results)
     if task not in TASKS or units < 1 or not results:
@@ -76,18 +87,18 @@ def design(
     given = read_phrases(phrases, results)
     if task == "describe" and len(given):
         raise InputError("Raters who describe units see no phrases. Leave them out, or choose the task 'verify'.")
-    sets = [result._photographs(concepts) for result in results]
+    sets = [result.photographs(concepts) for result in results]
     rng, items = np.random.default_rng(seed), []
     for place, result in enumerate(results):
         table, own = result.units, given[given["result"] == place]
         # One order for every round, so that the same seed gives the same units.
         order = np.random.default_rng([seed, place]).permutation(len(table)).tolist()
         offered = set(own["unit"])
-        fired = result._top.peaks[:, 0] > table["threshold"].to_numpy()
+        if task == "verify" and labels:
+            own = pd.concat([read_labels(result.labels(cut=0)), own])
+        fired = result.top.peaks[:, 0] > table["threshold"].to_numpy()
         for unit in sorted((unit for unit in order if fired[unit]), key=lambda unit: unit not in offered)[:units]:
             sources: dict[str, list[str]] = {"": []} if task == "describe" else {}
-            if task == "verify" and labels and pd.notna(label := table["label"][unit]):
-                sources[tidy(plain(label))] = [METHOD]
             for source, phrase in own.loc[own["unit"] == unit, ["source", "phrase"]].to_numpy():
                 sources.setdefault(phrase, []).append(source)  # a phrase that two sources share is rated once
             about = {
@@ -99,7 +110,7 @@ def design(
             for phrase, names in sources.items():
                 items.append(
                     about
-                    | {"phrase": phrase, "sources": names, "images": rng.permutation(result._top.images[unit]).tolist()}
+                    | {"phrase": phrase, "sources": names, "images": rng.permutation(result.top.images[unit]).tolist()}
                 )
     if not 0 < len(items) <= _MAX_ITEMS:
         raise InputError(
@@ -111,7 +122,7 @@ def design(
         items += [item | {"result": place} for item in _catch(results[place], task, number % 2 == 0, rng)]
     items = [items[place] for place in rng.permutation(len(items))]
     secret = cache.digest(
-        [(r.settings["data"]["fingerprint"], r._thresholds.tolist()) for r in results], task, seed, items
+        [(r.settings["data"]["fingerprint"], r.thresholds.tolist()) for r in results], task, seed, items
     )
     items = [{"item": opaque(secret, place)} | item for place, item in enumerate(items)]
     return Study(opaque(secret, "study"), task, secret, items, results, sets)
@@ -124,7 +135,7 @@ def opaque(secret: str, what: object) -> str:
 
 def _catch(result: Dissection, task: str, fitting: bool, rng: np.random.Generator) -> list[dict[str, Any]]:
     """An item whose answer is known: one concept's own regions, under its name or under that of a concept not there."""
-    truths, table, count = result._counts.truths.tocsc(), result._concepts, result._top.images.shape[1]
+    truths, table, count = result.counts.concept_areas.tocsc(), result.concept_table, result.top.images.shape[1]
     pixels = np.prod(result.settings["mask_size"])
     clear = (truths > pixels / 25).sum(0)
     plain_ones = table["category"].isin(["object", "color"] if task == "verify" else ["object"]).to_numpy()
@@ -137,7 +148,7 @@ def _catch(result: Dissection, task: str, fitting: bool, rng: np.random.Generato
     sizes = truths[:, [concept]].toarray()[:, 0]
     ranked = np.argsort(-sizes, kind="stable")[: min(2 * count, np.count_nonzero(sizes))]
     images = rng.permutation(ranked)[:count]
-    absent = np.flatnonzero(result._counts.truths[images].sum(0) == 0)
+    absent = np.flatnonzero(result.counts.concept_areas[images].sum(0) == 0)
     fitting = fitting or task == "describe" or not len(absent)
     name = tidy(plain(table["name"][concept if fitting else rng.choice(absent)]))
     answer = (
@@ -148,8 +159,8 @@ def _catch(result: Dissection, task: str, fitting: bool, rng: np.random.Generato
 
 def _as_if_fired(mask: np.ndarray, result: Dissection) -> np.ndarray:
     """A concept's mask, as coarse as the layer's own, so that its outline does not give a catch item away."""
-    rows, columns = (Axis(*axis) for axis in result.settings["geometry"])
+    rows, columns = result.geometry
     cells = np.asarray(
         Image.fromarray(mask.astype(np.float32)).resize((columns.cells, rows.cells), Image.Resampling.BOX)
     )
-    return upsample(cells, (rows, columns)) > 0.6 * cells.max()
+    return result.geometry.upsample(cells) > 0.6 * cells.max()

@@ -8,14 +8,22 @@ scores/      what `dissectlib study score` writes.
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
 
 from dissectlib.errors import InputError
 from dissectlib.tables import read_text
 
 KEY = "key.json"
 FORMAT = 1
-METHOD, RATERS = "Network Dissection", "raters"  # two sources of phrases that the scoring knows
+
+
+class _Key(BaseModel):
+    id: str
+    secret: str
+    task: Literal["describe", "verify"]
+    items: list[dict[str, Any]]
 
 
 def read_key(folder: Path) -> dict[str, Any]:
@@ -26,8 +34,8 @@ def read_key(folder: Path) -> dict[str, Any]:
         key = json.loads(read_text(path))
         if key["format"] > FORMAT:
             raise InputError(f"{path} has format {key['format']}, from a newer dissectlib. Upgrade to read it.")
-        return {name: key[name] for name in ("id", "secret", "task", "items")}
-    except (json.JSONDecodeError, KeyError, TypeError):
+        return _Key.model_validate(key).model_dump()
+    except (json.JSONDecodeError, KeyError, TypeError, ValidationError):
         raise InputError(
             f"{path} is cut off or damaged. Restore it, or export the same study to a new folder."
         ) from None

@@ -1,62 +1,47 @@
-"""Tables of phrases for units: from raters, from LaViSE, or typed."""
+"""Finding the results that a table of labels speaks of."""
 
-import unicodedata
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
-from dissectlib.study.key import METHOD, RATERS
-from dissectlib.tables import numbers, read_table
-
-Phrases: TypeAlias = pd.DataFrame | str | Path | Sequence[pd.DataFrame | str | Path]
+from dissectlib.labels import COLUMNS, LabelTables, as_list, one_spelling, read_one
 
 
-def read_phrases(phrases: Phrases, results: Sequence[Dissection]) -> pd.DataFrame:
-    """The rows of some tables that concern these results: result (its place), layer, unit, source, phrase."""
-    tables = [phrases] if isinstance(phrases, pd.DataFrame | str | Path) else phrases
-    rows = [(row[0], results[row[0]].layer, *row[1:]) for table in tables for row in _phrases(table, results)]
-    read = pd.DataFrame(rows, columns=["result", "layer", "unit", "source", "phrase"])
-    # Scores are grouped by source, so each keeps the first of its spellings.
-    spellings = {tidy(name): name for name in (METHOD, RATERS)}
-    read["source"] = [spellings.setdefault(tidy(str(name)), name) for name in read["source"]]
-    return read.drop_duplicates()
+def read_phrases(phrases: LabelTables, results: Sequence[Dissection]) -> pd.DataFrame:
+    """Read tables of labels, and keep the rows that concern some results.
+
+    Args:
+        phrases: Tables of labels, as for `read_labels`. A table needs a layer column, or a network column, only where
+            a row could otherwise mean several of the results.
+        results: The `Dissection`s.
+
+    Returns:
+        The columns layer, unit, source, phrase and score, and before them `result`, a place in `results`.
+    """
+    rows = [row for table in as_list(phrases) for row in _rows(read_one(table), results)]
+    table = pd.DataFrame(rows, columns=["result", *COLUMNS])
+    return table.assign(source=one_spelling(table["source"])).drop_duplicates(["result", "unit", "source", "phrase"])
 
 
-def tidy(phrase: str) -> str:
-    """One spelling for all phrases, so that their form does not give away their source."""
-    return " ".join(unicodedata.normalize("NFKC", phrase).replace("_", " ").lower().split()).rstrip(".")
-
-
-def _phrases(given: pd.DataFrame | str | Path, results: Sequence[Dissection]) -> list[tuple[int, int, str, str]]:
-    """(place in `results`, unit, source, phrase)"""
-    if isinstance(given, pd.DataFrame):
-        table, where, name = given.reset_index().fillna(""), "The table of phrases", "table"
-        if not {"unit", "phrase"} <= set(table.columns):
-            raise InputError(f"{where} needs the columns unit and phrase.")
-    else:
-        table, where, name = read_table(given, ["unit", "phrase"]), str(given), Path(given).stem
-        table["unit"] = numbers(table, "unit", whole=True)
-    rows, others = [], set()
-    for line, row in table.iterrows():
-        places = [
-            i for i, result in enumerate(results) if (row.get("layer") or result.layer).lower() == result.layer.lower()
-        ]
+def _rows(table: pd.DataFrame, results: Sequence[Dissection]) -> list[tuple]:
+    where, rows, others = table.attrs["path"], [], set()
+    for row in table.itertuples():
+        places = [i for i, result in enumerate(results) if row.layer.lower() in ("", result.layer.lower())]
         if len(places) > 1:
-            places = [i for i in places if row.get("network") == results[i].settings["network"]["name"]] or places
+            places = [i for i in places if row.network == results[i].settings["network"]["name"]] or places
         if len(places) > 1:
-            raise InputError(f"{where}, line {line}: this fits {len(places)} results. Add a layer or a network column.")
-        if places and not 0 <= row["unit"] < len(results[places[0]]._thresholds):
             raise InputError(
-                f"{where}, line {line}: {results[places[0]].layer} has no unit {row['unit']}. Units count from 0."
+                f"{where}, line {row.Index}: this fits {len(places)} results. Add a layer or a network column."
             )
-        others |= set() if places else {row["layer"]}
-        if places and (phrase := tidy(str(row["phrase"]))):
-            rows.append((places[0], int(row["unit"]), row.get("source") or row.get("method") or name, phrase))
+        if not places:
+            others.add(row.layer)
+        elif not 0 <= row.unit < (result := results[places[0]]).counts.units:
+            raise InputError(f"{where}, line {row.Index}: {result.layer} has no unit {row.unit}. Units count from 0.")
+        elif row.phrase:
+            rows.append((places[0], result.layer, row.unit, row.source, row.phrase, row.score))
     if not rows:
         layers, column = ", ".join(result.layer for result in results), "layer" if others else "phrase"
         raise InputError(f"{where} has no phrase for the layer {layers}. Check its {column} column.")

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dissectlib.dissection.uncertainty import wilson
 from dissectlib.errors import InputError
+from dissectlib.labels import RATERS
+from dissectlib.sampling import wilson_interval
 from dissectlib.study.answers import Given, read_answers
-from dissectlib.study.key import RATERS, read_key
+from dissectlib.study.key import read_key
 
 # The share of catch items that a rater must get right. A phrase must hold the very name, so less is asked.
 _PASS = {"verify": 2 / 3, "describe": 1 / 3}
@@ -19,18 +20,28 @@ _UNIT = ["network", "layer", "unit"]
 
 
 class Scorecard(NamedTuple):
-    """The tables of a scored study. Each has a column `simulated`."""
+    """The tables of a scored study. Each has a column that says whether the answers were `simulated`.
 
-    table: pd.DataFrame  # by layer and source of phrase
-    raters: pd.DataFrame  # by pseudonym: answers, catch items right, flagged
-    problems: pd.DataFrame  # partial, duplicate, foreign and unreadable answers
-    phrases: pd.DataFrame  # what the raters called each unit, for the next round's `phrases`
+    Attributes:
+        table: The scores, by layer and source of phrase.
+        raters: By pseudonym, the number of answers, the catch items right, and whether the rater is flagged.
+        problems: The partial, duplicate, foreign and unreadable answers.
+        phrases: A table of labels with the raters' commonest phrase for each unit. Its score is that phrase's share.
+    """
+
+    table: pd.DataFrame
+    raters: pd.DataFrame
+    problems: pd.DataFrame
+    phrases: pd.DataFrame
 
 
 def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged: bool = False) -> Scorecard:
-    """Score an exported study. `answers` are files, folders, or tables with the columns item, rater and answer.
+    """Score the raters' answers to a study.
 
-    Raters who fail the catch items are flagged, and left out unless `keep_flagged`.
+    Args:
+        folder: Where the study was exported to.
+        answers: Files, folders of files, or DataFrames with the columns item, rater and answer.
+        keep_flagged: Whether to count the raters who failed the catch items.
     """
     key = read_key(Path(folder))
     given, problems = read_answers(key, [answers] if isinstance(answers, pd.DataFrame | str | Path) else answers)
@@ -54,12 +65,13 @@ def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged:
             "No answer is left once catch items and flagged raters are set aside. Add raters, or keep the flagged ones."
         )
 
-    phrases = pd.DataFrame(columns=[*_UNIT, "source", "phrase"])
+    phrases = pd.DataFrame(columns=[*_UNIT, "source", "phrase", "score"])
     if key["task"] == "describe":
         described = counted[counted["answer"] != "none"].groupby(_UNIT)["answer"]
-        phrases = (
-            described.agg(lambda said: min(said.mode(), key=len)).rename("phrase").reset_index().assign(source=RATERS)
+        phrases = described.agg(
+            phrase=lambda said: min(said.mode(), key=len), score=lambda said: said.value_counts(normalize=True).max()
         )
+        phrases = phrases.reset_index().assign(source=RATERS)
     table = _described(counted) if key["task"] == "describe" else _verified(counted)
     simulated = bool(given["simulated"].any())
     return Scorecard(
@@ -71,7 +83,7 @@ def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged:
 
 def _share(name: str, by_unit: pd.Series) -> dict[str, float]:
     """A mean over units and its 95% interval. Ratings of one unit are not independent, so units are the trials."""
-    low, high = wilson(by_unit.mean(), len(by_unit), 0.95) if len(by_unit) else (np.nan, np.nan)
+    low, high = wilson_interval(by_unit.mean(), len(by_unit), 0.95) if len(by_unit) else (np.nan, np.nan)
     return {name: by_unit.mean(), f"{name}_low": low, f"{name}_high": high}
 
 

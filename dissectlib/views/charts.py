@@ -27,7 +27,11 @@ INK, GREY = "#1f2933", "#9aa5b1"
 
 
 def category_color(category: str) -> str:
-    """A category's colour, the same in every figure and page."""
+    """Give the colour that a category has in every figure and page, such as "#0072b2".
+
+    Args:
+        category: Its name, such as "object".
+    """
     return CATEGORY_COLORS.get(category) or _OTHER_COLORS[zlib.crc32(str(category).encode()) % len(_OTHER_COLORS)]
 
 
@@ -46,7 +50,14 @@ def _legend(figure: Figure, categories: Sequence[str]) -> None:
 
 
 def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category", most: int = 70) -> Figure:
-    """A bar for each concept that has a detector (the `most` with most): how many units detect it."""
+    """Draw a bar for each concept that has a detector, as high as the number of its detectors.
+
+    Args:
+        result: A `Dissection`, or what `read_netdissect` gives.
+        cut: The IoU above which a unit is a detector, from 0 to 1.
+        rule: "per_category" or "top_label", as for `Dissection.detectors`.
+        most: The largest number of bars.
+    """
     counts = result.detectors(cut=cut, rule=rule).groupby(["category", "label"]).size().nlargest(most).reset_index()
     categories = in_order(list(counts["category"]))
     counts = counts.iloc[np.argsort([categories.index(name) for name in counts["category"]], kind="stable")]
@@ -64,7 +75,13 @@ def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category
 
 
 def plot_counts(table: pd.DataFrame, *, by: str | Sequence[str], title: str = "") -> Figure:
-    """A table of `compare` or `published("counts")`: unique detectors by category, and beside them detector units."""
+    """Draw the unique detectors of several results by category, and beside them their detector units.
+
+    Args:
+        table: The table of `compare`, or of `published("counts")`.
+        by: The column or columns that name its rows.
+        title: A line above the chart.
+    """
     names = [_text(", ".join(map(str, row))) for row in table[[by] if isinstance(by, str) else list(by)].to_numpy()]
     unique = [name.removeprefix("unique_") for name in table.columns if name.startswith("unique_")]
     categories = in_order([name for name in unique if not name.startswith("detectors")])
@@ -91,7 +108,14 @@ def plot_counts(table: pd.DataFrame, *, by: str | Sequence[str], title: str = ""
 
 
 def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: str = "") -> Figure:
-    """Found against annotated ratio for each concept of `lavise.concept_ratios`. A name with no room is left out."""
+    """Draw each concept's found ratio against its annotated ratio. A name that has no room is left out.
+
+    Args:
+        ratios: The table of `lavise.concept_ratios`.
+        base_rate: The first group's share of all the images, from 0 to 1.
+        group: The first group's name.
+        title: A line above the chart.
+    """
     figure = Figure(figsize=(7.5, 7), layout="constrained")
     axes = figure.subplots()
     axes.axline((0, 0), slope=1, color=GREY, linewidth=1, label="found = annotated")

@@ -10,14 +10,21 @@ from PIL import Image
 
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.names import plain
-from dissectlib.dissection.geometry import Axis, upsample
 from dissectlib.dissection.result import Dissection
+from dissectlib.labels import LabelTables
+from dissectlib.study.phrases import read_phrases
 from dissectlib.views.charts import CATEGORY_COLORS, GREY, category_color, in_order
 from dissectlib.views.pictures import Strip, highlight, painted, sheet
 
 
 def show_samples(concepts: ConceptSet, *, count: int = 8, seed: int = 0) -> Image.Image:
-    """For each category, `count` of its concepts, each on an image where it is large."""
+    """Draw some concepts of each category, each on an image where it is large.
+
+    Args:
+        concepts: The `ConceptSet`.
+        count: The number of concepts in each category.
+        seed: For choosing them.
+    """
     rng, strips = np.random.default_rng(seed), []
     areas = concepts.areas
     for category in in_order(list(areas["category"].unique())):
@@ -41,7 +48,7 @@ def unit_strip(
     masks = result.top_masks(unit)[:count]
     tiles = [
         highlight(concepts.image(image), mask, side)
-        for image, mask in zip(result._top.images[unit], masks, strict=False)
+        for image, mask in zip(result.top.images[unit], masks, strict=False)
     ]
     label, category, iou, _ = units.loc[unit]
     if pd.isna(label):
@@ -61,10 +68,28 @@ def show_units(
     heading: str = "",
     images: int = 4,
     columns: int = 2,
+    labels: LabelTables = (),
 ) -> Image.Image:
-    """The top images of each (result, unit), lit where it fires. `titles` replace the labels."""
-    known = {result: (result.units, result._photographs(concepts)) for result in {result for result, _ in units}}
-    named = zip(units, list(titles) or [""] * len(units), strict=True)
+    """Draw the top images of some units, lit where the unit fires.
+
+    Args:
+        units: Pairs of a `Dissection` and the number of one of its units.
+        concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
+        titles: A title for each unit, in place of its label.
+        heading: A line above them all.
+        images: The number of images for each unit, up to 15.
+        columns: The number of units side by side.
+        labels: Tables of labels, as for `read_labels`. Each unit is then titled with what their sources call it.
+    """
+    known = {result: (result.units, result.photographs(concepts)) for result in dict(units)}
+    said = read_phrases(labels, list(known))
+
+    def title(result: Dissection, unit: int) -> str:
+        own = said[(said["result"] == list(known).index(result)) & (said["unit"] == unit)]
+        phrases = "; ".join(own["phrase"] + " (" + own["source"] + ")") if len(own) else "no label"
+        return f"{result.layer} unit {unit}: {phrases}" if len(said) else ""
+
+    named = zip(units, list(titles) or [title(*each) for each in units], strict=True)
     strips = [unit_strip(r, known[r][0], int(unit), known[r][1], images, title) for (r, unit), title in named]
     return sheet(strips, columns=columns, heading=heading)
 
@@ -73,24 +98,27 @@ def overlap_sheet(
     result: Dissection, maps: Any, unit: int, concept: str, concepts: ConceptSet, count: int
 ) -> Image.Image:
     concept = concepts.find(concept)
-    column = list(result._concepts["name"]).index(concept)
-    rows, columns = (Axis(*axis) for axis in result.settings["geometry"])
-    largest = np.argsort(-result._counts.truths[:, [column]].toarray()[:, 0], kind="stable")
+    column = list(result.concept_table["name"]).index(concept)
+    largest = np.argsort(-result.counts.concept_areas[:, [column]].toarray()[:, 0], kind="stable")
 
     def tile(image: int) -> tuple[Image.Image, str]:
-        fired = upsample(maps[image][unit], (rows, columns)) > result._thresholds[unit]
+        fired = result.geometry.upsample(maps[image][unit]) > result.thresholds[unit]
         truth = concepts.masks(image).get(concept, np.zeros_like(fired))
         regions = {CATEGORY_COLORS["texture"]: fired, CATEGORY_COLORS["object"]: truth, "#ffffff": fired & truth}
         return painted(concepts.image(image), regions, 148), f"{(fired & truth).sum():,} / {(fired | truth).sum():,} px"
 
-    tiles = [[tile(image) for image in images[:count]] for images in (result._top.images[result._unit(unit)], largest)]
+    tiles = [[tile(image) for image in images[:count]] for images in (result.top_images(unit)["image"], largest)]
     key = "Orange: the unit only. Blue: the concept only. White: both."
-    first = f"Unit {unit} and {plain(concept)}: IoU {result._iou[unit, column]:.3f}. On the unit's top images. {key}"
+    first = f"Unit {unit} and {plain(concept)}: IoU {result.iou[concept][unit]:.3f}. On the unit's top images. {key}"
     return sheet([Strip(first, tiles[0]), Strip("On the images with most of the concept", tiles[1])])
 
 
 def show_grids(grids: Mapping[str, np.ndarray]) -> Figure:
-    """Small arrays side by side, with their values written in: for cases worked by hand."""
+    """Draw small arrays side by side with their values written in, for cases that are worked by hand.
+
+    Args:
+        grids: Arrays of shape (height, width), by title.
+    """
     figure = Figure(figsize=(2.3 * len(grids), 2.6), layout="constrained")
     for axes, (title, grid) in zip(figure.subplots(1, len(grids), squeeze=False)[0], grids.items(), strict=True):
         values = np.asarray(grid, float)

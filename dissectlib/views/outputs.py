@@ -15,7 +15,11 @@ from dissectlib.views.pictures import jpeg
 
 
 class Outputs:
-    """A notebook's output folder: `out`, or else DISSECTLIB_OUT, or else runs/workbook. Sets the charts' style."""
+    """The folder for a notebook's tables and figures. Making one also sets the style of the charts.
+
+    Args:
+        out: The folder. If empty, it is the variable DISSECTLIB_OUT, or else runs/workbook.
+    """
 
     def __init__(self, out: str | Path = "") -> None:
         import seaborn
@@ -33,13 +37,23 @@ class Outputs:
         )
 
     def table(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
-        """Write tables/NAME.csv, with the index if it has a name. Returns the table rounded, for showing."""
+        """Write a table to tables/NAME.csv, and return it rounded for showing.
+
+        Args:
+            table: The table. Its index is written too if it has a name.
+            name: The file's name, without its ending.
+        """
         rounded = table.round(6)
         write_table(rounded, cache.make_folder(self.folder / "tables") / f"{name}.csv", index=any(table.index.names))
         return table.round(3)
 
     def figure(self, figure: Figure | Image.Image, name: str) -> None:
-        """Show a chart or a gallery, and write it to figures/ as NAME.png or NAME.jpg."""
+        """Show a figure, and write it to figures/NAME.png or figures/NAME.jpg.
+
+        Args:
+            figure: A Matplotlib chart, or a gallery as a Pillow image.
+            name: The file's name, without its ending.
+        """
         from IPython import display
         from matplotlib import pyplot
 

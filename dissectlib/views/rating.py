@@ -32,9 +32,15 @@ def _question(phrase: str) -> str:
 
 
 def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Path:
-    """Write a study into a new folder, and return the path of the rater page. Only raters/ goes to raters.
+    """Write a study into a new folder, of which only raters/ goes to the raters.
 
-    `base_url` is where you will host raters/pictures/. A folder that holds this very study is left as it is.
+    Args:
+        study: What `study.design` gave.
+        folder: A new folder. One that holds this very study is left as it is.
+        base_url: The address at which you will host raters/pictures/, for a crowd platform.
+
+    Returns:
+        The path of the raters' page.
     """
     folder = Path(folder).absolute()
     if (folder / KEY).exists() and read_key(folder)["id"] == study.id and not base_url:
@@ -42,8 +48,8 @@ def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Pat
     cache.require_new(folder)
     with cache.atomic(folder) as draft:
         raters, rows, page = cache.make_folder(draft / "raters" / "pictures").parent, [], []
-        for item in track(study._items, "Drawing items"):
-            tiles = [highlight(image, mask, 152) for image, mask in study._patches(item)]
+        for item in track(study.items, "Drawing items"):
+            tiles = [highlight(image, mask, 152) for image, mask in study.patches(item)]
             picture = jpeg(sheet([Strip("", tiles[start : start + 5]) for start in range(0, len(tiles), 5)]), 80)
             (raters / "pictures" / (file := f"{item['item']}.jpg")).write_bytes(picture)
             shown = {"item": item["item"], "question": _question(item["phrase"])}
@@ -58,13 +64,18 @@ def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Pat
         ]
         (raters / "tasks.json").write_text(json.dumps(tasks, indent=1), encoding="utf-8")
         write_page(raters / "config.xml", "label-studio.xml", task=study.task)
-        (draft / KEY).write_text(json.dumps(study._key()), encoding="utf-8")
+        (draft / KEY).write_text(json.dumps(study.key()), encoding="utf-8")
         (draft / "answers").mkdir()
     return folder / "raters" / "rate.html"
 
 
 def rating_form(folder: str | Path, *, rater: str = "reader") -> Explorer:
-    """Rate an exported study in a notebook. Each answer goes at once into a file in its answers/ folder."""
+    """Rate an exported study in a notebook. Each answer goes at once into a file in its answers/ folder.
+
+    Args:
+        folder: Where the study was exported to.
+        rater: The name under which your answers are saved.
+    """
     folder = Path(folder)
     key = read_key(folder)
     items, path = key["items"], folder / "answers" / f"notebook-{opaque(key['secret'], rater)}.csv"

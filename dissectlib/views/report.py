@@ -15,8 +15,9 @@ from dissectlib.concepts.names import plain
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.scores import CUT, RULES
 from dissectlib.errors import InputError
-from dissectlib.progress import threaded, track
+from dissectlib.progress import track
 from dissectlib.tables import write_table
+from dissectlib.threads import threaded
 from dissectlib.views.charts import category_color, in_order
 from dissectlib.views.pages import write_page
 from dissectlib.views.pictures import jpeg, scaled
@@ -45,7 +46,15 @@ def write_report(
 ) -> Path:
     """Write report.html, and for each layer a folder with the saved result, units.csv and tally.csv.
 
-    The scores are on disk before any picture is drawn. Returns the path of the page.
+    Args:
+        results: The `Dissection`s of one concept set, by the name of their layer.
+        folder: Where to write. The scores are on disk there before any picture is drawn.
+        concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
+        cut: The IoU above which a unit is a detector, from 0 to 1.
+        seed: For the error bars.
+
+    Returns:
+        The path of the page.
     """
     folder, tables = Path(folder), {}
     names = layer_folders(results)
@@ -56,11 +65,11 @@ def write_report(
         write_table(tables[name], folder / names[name] / "units.csv", index=True)
         write_table(result.tally(), folder / names[name] / "tally.csv")
 
-    sets = [result._photographs(concepts) for result in results.values()]
+    sets = [result.photographs(concepts) for result in results.values()]
     first = next(iter(results.values()))
     if len({result.settings["data"]["fingerprint"] for result in results.values()}) > 1:
         raise InputError("A report shows results on one concept set. Write one for each set.")
-    images = np.unique(np.concatenate([result._top.images[:, :_SHOWN].ravel() for result in results.values()]))
+    images = np.unique(np.concatenate([result.top.images[:, :_SHOWN].ravel() for result in results.values()]))
     side = 112 if len(images) <= 4_000 else 80
 
     def thumbnail(image: int) -> str:
@@ -74,7 +83,7 @@ def write_report(
     }
     thumbnails = track(threaded(thumbnail, images), "Drawing thumbnails", len(images))
     unreachable = first.out_of_reach(cut=cut).rename(index=plain).itertuples()
-    page = {"settings": first.settings, "count": len(first.image_names), "concepts": len(first._concepts)}
+    page = {"settings": first.settings, "count": len(first.image_names), "concepts": len(first.concept_table)}
     write_page(
         folder / "report.html", "report.html", data=data, thumbnails=thumbnails, unreachable=list(unreachable), **page
     )
@@ -87,7 +96,7 @@ def _layer(name: str, result: Dissection, table: pd.DataFrame, images: np.ndarra
     units = table.reset_index().round(5).astype(object).where(pd.notna, None).to_dict("records")
     for unit in units:
         masks = result.top_masks(unit["unit"])[:_SHOWN, ::step, ::step]
-        unit["images"] = np.searchsorted(images, result._top.images[unit["unit"], :_SHOWN]).tolist()
+        unit["images"] = np.searchsorted(images, result.top.images[unit["unit"], :_SHOWN]).tolist()
         unit["masks"] = [_runs(mask) for mask in masks]
     rules = {}
     for rule in RULES:

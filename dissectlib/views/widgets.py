@@ -3,7 +3,7 @@
 import functools
 import io
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ipywidgets
 import numpy as np
@@ -13,21 +13,20 @@ from PIL import Image
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.names import plain
 from dissectlib.concepts.pictures import read_photograph
-from dissectlib.dissection.geometry import resized, upsample
-from dissectlib.dissection.intervention import PhotographReader
-from dissectlib.dissection.maps import blockwise
+from dissectlib.counting.blocks import blockwise
+from dissectlib.counting.thresholds import rank_of_threshold
+from dissectlib.dissection.given import maps_geometry
 from dissectlib.dissection.result import Dissection
-from dissectlib.dissection.rotation import Rotation
 from dissectlib.dissection.scores import CUT
-from dissectlib.dissection.spool import rank_of_threshold
+from dissectlib.effects.firing import PhotographReader
 from dissectlib.errors import InputError, nearest
+from dissectlib.maps.rotation import Rotation
+from dissectlib.networks.loading import Model
+from dissectlib.networks.running import Device
 from dissectlib.views.charts import GREY, category_color, in_order
 from dissectlib.views.controls import Explorer, choice, slider
 from dissectlib.views.galleries import overlap_sheet, unit_strip
 from dissectlib.views.pictures import Strip, heat, highlight, scaled, sheet
-
-if TYPE_CHECKING:
-    from dissectlib.dissection.capture import Device, Model
 
 _PAGE = 6
 
@@ -43,12 +42,12 @@ def _threshold(values: np.ndarray, quantile: float) -> float:
     return float(np.partition(values, -rank, axis=None)[-rank])
 
 
-def _fired(one: np.ndarray, threshold: float, concepts: ConceptSet) -> np.ndarray:
-    return upsample(one, resized(one.shape, concepts.mask_size)) > threshold
-
-
 def concept_browser(concepts: ConceptSet) -> Explorer:
-    """Browse a set's concepts and their masks."""
+    """Browse a set's concepts and their masks.
+
+    Args:
+        concepts: The `ConceptSet`.
+    """
     areas = concepts.areas
     names = areas.drop_duplicates("concept").sort_values("concept").set_index("concept")["category"]
     options = [(f"{plain(n)} ({c})", n) for c in in_order(list(names.unique())) for n in names.index[names == c]]
@@ -66,14 +65,22 @@ def concept_browser(concepts: ConceptSet) -> Explorer:
 
 
 def threshold_explorer(maps: Any, concepts: ConceptSet, *, unit: int = 0, quantile: float = 0.005) -> Explorer:
-    """Pick a unit and one of its images, by rank, and drag the quantile."""
+    """Pick a unit and one of its top images, and see its mask change as you drag the quantile.
+
+    Args:
+        maps: `Maps`, or an array of shape (image, unit, height, width).
+        concepts: The `ConceptSet` of those images.
+        unit: The unit shown at first.
+        quantile: The share of its activations that lie above the threshold at first.
+    """
+    geometry = maps_geometry(maps, concepts.mask_size)
     own = functools.lru_cache(1)(lambda unit: blockwise(maps, lambda block: block[:, unit]))
 
     def draw(unit: int, rank: int, quantile: float) -> Image.Image:
         values = own(unit)
         position = int(np.argsort(-values.max((1, 2)), kind="stable")[rank - 1])
         image, threshold = concepts.image(position), _threshold(values, quantile)
-        photograph, mask = Image.fromarray(scaled(image, 224)), _fired(values[position], threshold, concepts)
+        photograph, mask = Image.fromarray(scaled(image, 224)), geometry.upsample(values[position]) > threshold
         tiles = [
             (photograph, f"image {position}"),
             (
@@ -93,9 +100,15 @@ def threshold_explorer(maps: Any, concepts: ConceptSet, *, unit: int = 0, quanti
 
 
 def overlap_explorer(result: Dissection, maps: Any, *, concepts: ConceptSet | None = None) -> Explorer:
-    """Paint intersection and union for any unit and concept."""
-    photographs, best = result._photographs(concepts), result._iou.argmax(1)
-    names = list(result._concepts["name"])
+    """Paint the intersection and the union of any unit with any concept.
+
+    Args:
+        result: A `Dissection`.
+        maps: The maps that it was made from, as `Maps` or an array.
+        concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
+    """
+    photographs, best = result.photographs(concepts), result.iou.to_numpy().argmax(1)
+    names = list(result.concept_table["name"])
 
     def draw(unit: int, concept: str) -> Image.Image:
         return overlap_sheet(result, maps, unit, concept or names[best[unit]], photographs, 6)
@@ -107,8 +120,13 @@ def overlap_explorer(result: Dissection, maps: Any, *, concepts: ConceptSet | No
 
 
 def unit_browser(results: Mapping[str, Dissection], *, concepts: ConceptSet | None = None) -> Explorer:
-    """Search and filter the units of some layers, and move the IoU cut."""
-    known = {name: (result.units, result._photographs(concepts)) for name, result in results.items()}
+    """Search and filter the units of some layers, and move the IoU cut.
+
+    Args:
+        results: `Dissection`s, by the name of their layer.
+        concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
+    """
+    known = {name: (result.units, result.photographs(concepts)) for name, result in results.items()}
 
     def draw(layer: str, search: str, category: str, cut: float, page: int) -> Image.Image:
         units, photographs = known[layer]
@@ -136,7 +154,16 @@ def unit_browser(results: Mapping[str, Dissection], *, concepts: ConceptSet | No
 def rotation_explorer(
     maps: Any, rotation: Rotation, concepts: ConceptSet, *, unit: int = 0, quantile: float = 0.005
 ) -> Explorer:
-    """Drag α, and see a unit's top images change."""
+    """See a unit's top images change as you drag α, the fraction of a rotation.
+
+    Args:
+        maps: `Maps`, or an array of shape (image, unit, height, width).
+        rotation: A `Rotation` of as many units.
+        concepts: The `ConceptSet` of those images.
+        unit: The unit shown at first.
+        quantile: The share of its activations that lie above the threshold.
+    """
+    geometry = maps_geometry(maps, concepts.mask_size)
 
     def draw(unit: int, alpha: float) -> Image.Image:
         row = rotation.power(alpha)[unit].astype(np.float32)
@@ -144,7 +171,7 @@ def rotation_explorer(
             maps, lambda block: (row @ block.reshape(len(block), len(row), -1)).reshape(-1, *block.shape[2:])
         )
         threshold, images = _threshold(values, quantile), np.argsort(-values.max((1, 2)), kind="stable")[:8]
-        tiles = [highlight(concepts.image(image), _fired(values[image], threshold, concepts)) for image in images]
+        tiles = [highlight(concepts.image(image), geometry.upsample(values[image]) > threshold) for image in images]
         return sheet([Strip(f"Unit {unit} at α = {alpha:.2f}: cosine {row[unit]:.2f} with its original axis", tiles)])
 
     alpha = ipywidgets.FloatSlider(0, min=0, max=1, step=0.05, description="α")
@@ -154,9 +181,15 @@ def rotation_explorer(
 def detector_finder(
     results: Mapping[str, Dissection], *, concept: str | None = None, concepts: ConceptSet | None = None
 ) -> Explorer:
-    """The best unit for one concept in each of several named results, such as layers and networks."""
+    """Pick a concept, and see its best unit in each of several layers or networks.
+
+    Args:
+        results: `Dissection`s on one set, by the names to show.
+        concept: The concept shown at first.
+        concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
+    """
     first = next(iter(results.values()))
-    photographs, tables = first._photographs(concepts), {name: (r.units, r.iou) for name, r in results.items()}
+    photographs, tables = first.photographs(concepts), {name: (r.units, r.iou) for name, r in results.items()}
 
     def draw(concept: str) -> Image.Image:
         strips = []
@@ -176,8 +209,14 @@ def detector_finder(
 
 
 def word_finder(result: Dissection, names: pd.DataFrame, *, concepts: ConceptSet | None = None) -> Explorer:
-    """Type a word, and see the filters that have it among their words. `names` is from `Explainer.explain`."""
-    photographs, units = result._photographs(concepts), result.units
+    """Type a word, and see the filters that have it among their words.
+
+    Args:
+        result: The `Dissection` of the filters' layer, for their top images.
+        names: The table of `Explainer.explain`.
+        concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
+    """
+    photographs, units = result.photographs(concepts), result.units
     places = names["words"].explode().dropna().rename("word").to_frame()
     places["place"] = places.groupby(level=0).cumcount()
 
@@ -202,8 +241,16 @@ def group_browser(
     concepts: ConceptSet | None = None,
     caveat: str = "",
 ) -> Explorer:
-    """Browse the filters that separate two groups. The tables are from `compare_groups` and `Explainer.explain`."""
-    photographs, units = result._photographs(concepts), result.units
+    """Browse the filters that separate two groups of images.
+
+    Args:
+        result: The `Dissection` of the filters' layer, for their top images.
+        filters: The table of `compare_groups`.
+        names: The table of `Explainer.explain`.
+        concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
+        caveat: A line to show above the pictures.
+    """
+    photographs, units = result.photographs(concepts), result.units
 
     def draw(favours: str, page: int) -> Image.Image:
         strips = []
@@ -218,9 +265,16 @@ def group_browser(
 
 
 def photograph_explorer(
-    result: Dissection, *, example: np.ndarray | None = None, network: "Model | None" = None, device: "Device" = None
+    result: Dissection, *, example: np.ndarray | None = None, network: Model | None = None, device: Device = None
 ) -> Explorer:
-    """Upload a photograph, and see which labelled units fire on it and where. Until then it shows `example`."""
+    """Upload a photograph, and see which labelled units fire on it and where.
+
+    Args:
+        result: A `Dissection`, which gives the thresholds and the labels.
+        example: A photograph to show until then, as uint8 RGB of shape (height, width, 3).
+        network: The network that was dissected. By default it is loaded again from the name in the result.
+        device: A torch device. By default, CUDA where there is one.
+    """
     read = PhotographReader(result, network, device)
 
     def draw(upload: tuple[dict[str, Any], ...]) -> Image.Image:

@@ -48,8 +48,8 @@ def check(jobs: Sequence[Job]) -> None:
 def fetch(jobs: Sequence[Job]) -> Iterator[tuple[str, int]]:
     """Put each data set and model into the cache. Yields its name, and the bytes that it added."""
     from dissectlib.concepts.loading import load_concepts
-    from dissectlib.lavise.words import load_words
     from dissectlib.networks.loading import load_network
+    from dissectlib.words.vectors import load_words
 
     check(jobs)
     steps: dict[str, Any] = {data: (load_concepts, data, {}) for _, data, _ in _values(jobs, "data", "recipe")}

@@ -9,19 +9,20 @@ import nbformat
 
 from dissectlib import cache
 from dissectlib.errors import InputError
+from dissectlib.settings import Listed
 from dissectlib.tables import read_text
 
 _PACKAGE = Path(__file__).parents[1]
 _NOTEBOOKS = "notebooks/[0-9][0-9]_*.ipynb"
 _WIDGET = "application/vnd.jupyter.widget-view+json"
-_EXAMPLES = {"list[str]": [""], "list[int]": [0], "list[float]": [0.0], "float": 0.0}
+_TYPES = {"list[str]": Listed[str], "list[int]": Listed[int], "list[float]": Listed[float], "float": float}
 
 
 class Notebook(NamedTuple):
     path: Path
     title: str
     defaults: dict[str, Any]
-    types: dict[str, Any]  # a value of each parameter's type
+    types: dict[str, Any]  # of the parameters, for `validated`
 
     @property
     def number(self) -> str:
@@ -62,13 +63,19 @@ def _read(path: Path) -> Notebook:
             name = ast.unparse(statement.target if isinstance(statement, ast.AnnAssign) else statement.targets[0])
             defaults[name] = ast.literal_eval(statement.value)
             annotation = ast.unparse(statement.annotation) if isinstance(statement, ast.AnnAssign) else ""
-            types[name] = _EXAMPLES.get(annotation, "" if defaults[name] is None else defaults[name])
+            types[name] = _TYPES.get(annotation) or _type_of(defaults[name])
     except (ValueError, SyntaxError, nbformat.ValidationError):
         raise InputError(
             f"{path} must be a notebook with one cell tagged 'parameters', which assigns only literals."
         ) from None
     title = cells[0].source.partition("\n")[0].lstrip("# ") if cells[0].cell_type == "markdown" else path.stem
     return Notebook(path, title, defaults, types)
+
+
+def _type_of(default: Any) -> Any:
+    if isinstance(default, list | tuple):
+        return Listed[_type_of(default[0]) if default else Any]  # type: ignore[misc]
+    return str if default is None else type(default)
 
 
 def normalise(notebook: nbformat.NotebookNode) -> None:

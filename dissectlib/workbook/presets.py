@@ -7,12 +7,19 @@ from typing import Any, NamedTuple
 
 from dissectlib.concepts.downloads import NAMED_SETS
 from dissectlib.errors import InputError, nearest
-from dissectlib.tables import read_yaml, settings, typed
+from dissectlib.settings import Listed, Named, Settings, read_yaml, validated
 from dissectlib.workbook.notebooks import Notebook, packaged_workbook, read_notebooks
 
 # Parameters that name files. Those ending in `data` may instead name one of the built-in sets.
 _PATHS = ("data", "weights", "recipe", "answers", "phrases", "vocabulary", "group_file", "word_vectors")
 _MAX_RUNS = 1_000
+
+
+class _Preset(Settings):
+    parameters: Named[Any] = {}
+    notebooks: Named[Named[Any]] = {}  # parameters for single notebooks, by number
+    sweep: Named[Any] = {}
+    only: Listed[str] = []
 
 
 class Job(NamedTuple):
@@ -39,18 +46,18 @@ def find_preset(preset: str, workbook: Path) -> Path:
 def plan(preset: Path, workbook: Path, only: Sequence[str], overrides: Sequence[Sequence[str]]) -> list[Variant]:
     """Check every name and type before anything runs. -p wins over the sweep, and that over the preset."""
     notebooks = read_notebooks(workbook)
-    content = settings(read_yaml(preset), {"parameters": {}, "notebooks": {}, "sweep": {}, "only": []}, str(preset))
-    chosen = {_number(name, notebooks) for name in only or typed(content["only"], [""], f"{preset}: only")}
+    content = validated(_Preset, read_yaml(preset), str(preset))
+    chosen = {_number(name, notebooks) for name in only or content.only}
     selected = [notebook for notebook in notebooks if not chosen or notebook.number in chosen]
 
-    shared = _checked(content["parameters"], notebooks, preset.parent, str(preset))
+    shared = _checked(content.parameters, notebooks, preset.parent, str(preset))
     own = {}
-    for name, values in content["notebooks"].items():
+    for name, values in content.notebooks.items():
         (notebook,) = (each for each in notebooks if each.number == _number(name, notebooks))
         own[notebook.number] = _checked(values, [notebook], preset.parent, f"{preset}, notebook {name}")
     given = _checked({name: value for name, value in overrides}, selected, Path.cwd(), "-p")  # noqa: C416
 
-    sweep = {name.lower(): values for name, values in content["sweep"].items() if name.lower() not in given}
+    sweep = {name: values for name, values in content.sweep.items() if name not in given}
     for name, values in sweep.items():
         if not isinstance(values, list) or not values:
             raise InputError(f"{preset}: under sweep, {name} needs a list of values.")
@@ -66,7 +73,7 @@ def plan(preset: Path, workbook: Path, only: Sequence[str], overrides: Sequence[
         for notebook in selected:
             values = shared | own.get(notebook.number, {}) | varied | given
             declared = {
-                name: typed(value, notebook.types[name], name)
+                name: validated(notebook.types[name], value, name)
                 for name, value in values.items()
                 if name in notebook.types
             }
@@ -82,10 +89,10 @@ def _number(name: str, notebooks: Sequence[Notebook]) -> str:
     raise InputError(f"There is no notebook {name!r}. There are: {', '.join(each.number for each in notebooks)}.")
 
 
-def _checked(given: Any, notebooks: Sequence[Notebook], base: Path, where: str) -> dict[str, Any]:
-    types = {name: like for notebook in notebooks for name, like in notebook.types.items()}
+def _checked(given: dict[str, Any], notebooks: Sequence[Notebook], base: Path, where: str) -> dict[str, Any]:
+    types = {name: kind for notebook in notebooks for name, kind in notebook.types.items()}
     result = {}
-    for written, value in typed(given, {}, where).items():
+    for written, value in given.items():
         if (name := written.lower()) == "out":
             raise InputError(f"{where}: give the output folder with --out.")
         if name not in types:
@@ -93,7 +100,7 @@ def _checked(given: Any, notebooks: Sequence[Notebook], base: Path, where: str) 
             raise InputError(
                 f"{where}: {written!r} is no parameter of notebook {numbers}. The nearest are: {nearest(name, types)}."
             )
-        value = typed(value, types[name], f"{where}: {name}")
+        value = validated(types[name], value, f"{where}: {name}")
         if name.endswith(_PATHS):
             value = (
                 [_absolute(name, item, base) for item in value]

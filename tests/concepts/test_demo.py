@@ -14,7 +14,7 @@ def test_the_demo_serves_the_later_notebooks(small_demo):
 def test_it_follows_its_seed_and_size(tmp_path, monkeypatch):
     first, other = (dl.load_concepts("demo", count=5, size=(32, 48), seed=seed) for seed in (1, 2))
     monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "other"))
-    assert dl.load_concepts("demo", count=5, size=(32, 48), seed=1)._fingerprint() == first._fingerprint()
-    assert other._fingerprint() != first._fingerprint()
+    assert dl.load_concepts("demo", count=5, size=(32, 48), seed=1).fingerprint() == first.fingerprint()
+    assert other.fingerprint() != first.fingerprint()
     assert first.image(0).shape == (32, 48, 3)
     assert "teaching set" in repr(first)

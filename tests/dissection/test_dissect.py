@@ -16,7 +16,7 @@ from PIL import Image
 
 import dissectlib as dl
 from dissectlib import cache
-from dissectlib.dissection import labels
+from dissectlib.dissection import masks
 from tests import nets, sets
 
 
@@ -76,14 +76,14 @@ def test_one_pass_serves_all_layers_and_stops_early(network, concepts):
 
 def test_masks_that_do_not_fit_in_memory_are_still_decoded_once(network, concepts, result, tmp_path, monkeypatch):
     monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "empty"))
-    monkeypatch.setattr(labels, "_KEPT_BYTES", 0)
-    monkeypatch.setattr(labels, "_kept", {})
-    decoded, decode = [], dl.ConceptSet._decode
-    monkeypatch.setattr(dl.ConceptSet, "_decode", lambda self, image: decoded.append(image) or decode(self, image))
+    monkeypatch.setattr(masks, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(masks, "_kept", {})
+    decoded, decode = [], dl.ConceptSet.decode
+    monkeypatch.setattr(dl.ConceptSet, "decode", lambda self, image: decoded.append(image) or decode(self, image))
     again = dl.dissect(network, concepts, layers=["first", "second"], quantile=0.1)["second"]
     assert decoded == list(range(len(concepts)))
     assert again.iou.equals(result.iou)
-    assert not list(cache.root().rglob("*.labels"))
+    assert not list(cache.root().rglob("*.masks"))
 
 
 def test_a_repeat_comes_from_the_cache_even_when_that_has_moved(network, concepts, result, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import dissectlib as dl
+from tests import reference
 
 pytestmark = pytest.mark.slow
 
@@ -30,14 +31,12 @@ def test_the_bus_units_show_buses_and_matter(broden_mini, data):
 
 def test_reliable_labels_repeat_on_other_images(broden_mini):
     """Each half has the whole set's thresholds here; benchmarks/findings.py finds them afresh."""
-    from dataclasses import replace
-
     result, kept, marked = broden_mini["layer4"], [], []
     for seed in range(5):
         halves = np.array_split(np.random.default_rng(seed).permutation(len(result.image_names)), 2)
-        counts = type(result._counts)(*(part[halves[0]] for part in vars(result._counts).values()))
-        table = replace(result, _counts=counts, image_names=tuple(halves[0])).assess().query("reliable")
-        kept.append((table["label"] == result._on(halves[1]).units["label"][table.index]).mean())
+        first, second = (reference.on_images(result, half) for half in halves)
+        table = first.assess().query("reliable")
+        kept.append((table["label"] == second.units["label"][table.index]).mean())
         marked.append(len(table))
     assert np.mean(kept) >= 0.85
     assert np.mean(marked) >= 30

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import dissectlib as dl
+from dissectlib.dissection.chance import best_by_chance
 from tests import reference, sets
 
 
@@ -48,25 +50,57 @@ def test_a_unit_that_follows_a_concept_around_beats_chance(tmp_path):
     folder = sets.write_broden(tmp_path / "set", {1: ("dot", "object")}, [{"object": [p]} for p in planes], (8, 8))
     table = dl.dissect_maps(np.stack([planes, planes[::-1]], axis=1), folder, quantile=0.02).assess()
     assert list(table["reliable"]) == [True, False]
+    wide = planes + np.roll(planes, 1, axis=2) * (np.arange(60) % 2)[:, None, None]  # so that its IoU varies
+    result = dl.dissect_maps(wide[:, None], folder, quantile=0.03)
+    low, iou = result.assess().loc[0, ["iou_low", "iou"]]
+    assert [result.assess(cut=cut)["reliable"][0] for cut in (0.99 * low, (low + iou) / 2)] == [True, False]
 
 
 def test_labels_are_chosen_and_scored_on_different_images(result):
     order = np.random.default_rng(3).permutation(20)
-    table, scored = result.held_out(seed=3), result._on(order[:10]).iou
-    assert list(table["label"]) == list(result._on(order[10:]).units["label"])
+    table, scored = result.held_out(seed=3), reference.on_images(result, order[:10]).iou
+    assert list(table["label"]) == list(reference.on_images(result, order[10:]).units["label"])
     assert list(table["held_out_iou"]) == [scored[label][unit] for unit, label in table["label"].items()]
 
 
 def test_the_curve_ends_at_the_whole_result(result):
     curve = result.image_curve(repeats=2)
     assert sorted(set(curve["images"])) == [1, 2, 5, 10, 20]
-    assert curve["unique_detectors"].iloc[-1] == result.unique_detectors().sum()
+    columns = ["detector_units", "unique_detectors"]
+    assert list(curve[columns].iloc[-1]) == list(result.summary()[columns])
 
 
-def test_intervals_surround_the_counts(result):
-    (row,) = dl.compare({("net", "layer"): result}, by=["network", "layer"]).to_dict("records")
-    assert (row["network"], row["unique_detectors"]) == ("net", result.unique_detectors().sum())
-    assert row["unique_detectors_low"] < row["unique_detectors"] < row["unique_detectors_high"]
+def plain_resamples(result, count, seed=0):
+    rng = np.random.default_rng(seed)
+    return [reference.on_images(result, rng.integers(20, size=20)) for _ in range(count)]
+
+
+@pytest.fixture
+def noisy(concepts):
+    return dl.dissect_maps(np.random.default_rng(0).normal(size=(20, 12, 4, 4)), concepts, quantile=0.05)
+
+
+def test_intervals_are_the_counts_with_the_spread_of_a_plain_bootstrap(noisy):
+    (row,) = dl.compare({("net", "layer"): noisy}, by=["network", "layer"], cut=0.06, seed=4).to_dict("records")
+    assert (row["network"], row["layer"]) == ("net", "layer")
+    draws = [each.summary(cut=0.06) for each in plain_resamples(noisy, 100, seed=4)]
+    for name in ("detector_units", "unique_detectors"):
+        count, margin = noisy.summary(cut=0.06)[name], 1.645 * np.std([draw[name] for draw in draws], ddof=1)
+        assert margin > 0.5
+        expected = count, max(0, count - margin), count + margin
+        assert (row[name], row[f"{name}_low"], row[f"{name}_high"]) == pytest.approx(expected, abs=0.051)
+
+
+def test_stability_is_the_share_of_resamples_that_the_label_wins(noisy):
+    wins = [each.units["label"] == noisy.units["label"] for each in plain_resamples(noisy, 50)]
+    np.testing.assert_allclose(noisy.assess(resamples=50)["stability"], np.mean(wins, axis=0))
+
+
+def test_q_values_correct_the_share_of_pairings_that_score_as_high(noisy):
+    pairings, table = best_by_chance(noisy.counts, 0, 99), noisy.assess(permutations=99)
+    p_values = (1 + (pairings >= table["iou"].to_numpy()).sum(0)) / 100
+    np.testing.assert_allclose(table["q_value"], stats.false_discovery_control(p_values))
+    np.testing.assert_allclose(table["chance"], np.quantile(pairings, 0.95, axis=0))
 
 
 @pytest.mark.parametrize("options", [{"resamples": 10**9}, {"permutations": 0}, {"cut": 4}])

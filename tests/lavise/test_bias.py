@@ -1,10 +1,13 @@
+import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import stats
 
 import dissectlib as dl
 from dissectlib import lavise
 from dissectlib.lavise.bias import match_word
+from tests import nets, sets
 
 
 def test_captions_are_read_by_whole_words(squares):
@@ -44,13 +47,26 @@ def test_planted_skews_are_found_and_shuffled_ones_are_not(probe, explainer):
     counts = pd.crosstab(groups, peaks > probe.subset(groups.index).dissection.units["threshold"][0])
     assert filters["ratio"][0] == counts[True]["man"] / counts[True].sum()
     assert filters["gap"][0] == pytest.approx(-(counts[True] / counts.sum(axis=1)).diff()["woman"])
-    assert stats.fisher_exact(counts).pvalue <= filters["q_value"][0]
+    qualified = probe[groups.index].max((2, 3)) > probe.subset(groups.index).dissection.units["threshold"].to_numpy()
+    tables = [[[each[groups == g].sum(), (~each[groups == g]).sum()] for g in ("man", "woman")] for each in qualified.T]
+    p_values = [stats.fisher_exact(table).pvalue for table in tables]
+    assert list(filters["q_value"].sort_index()) == pytest.approx(list(stats.false_discovery_control(p_values)))
 
     ratios = lavise.concept_ratios(filters.loc[[0, 1, 2]], explainer.explain(probe, s=1), probe.concepts, groups)
     assert list(ratios["annotated_ratio"]) == [36 / 39, 0.1, 0.5]
     assert list(ratios["found_ratio"]) == list(filters["ratio"][[0, 1, 2]])
     shuffled = groups.sample(frac=1, random_state=0).set_axis(groups.index)
     assert not lavise.compare_groups(probe, shuffled)["reported"].any()
+
+
+def test_newcombes_own_example(tmp_path):
+    """56 of 70 against 48 of 80, from 'Interval estimation for the difference between independent proportions'."""
+    images = np.zeros((150, 8, 8, 3))
+    images[:56, :2, :2] = images[70:118, :2, :2] = 255
+    folder = sets.write_broden(tmp_path / "set", {1: ("dot", "object")}, [{}] * 150, images=images)
+    maps = dl.load_maps(nets.wrapped(torch.nn.Sequential(torch.nn.AvgPool2d(2))), folder, layer="0", quantile=0.1)
+    row = lavise.compare_groups(maps, pd.Series(["a"] * 70 + ["b"] * 80, dtype="category")).loc[0]
+    assert list(row[["gap", "gap_low", "gap_high"]]) == pytest.approx([0.2, 0.0524, 0.3339], abs=5e-5)
 
 
 def test_the_rule_that_matches_words_to_labels():

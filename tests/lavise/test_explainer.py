@@ -4,7 +4,7 @@ import torch
 
 import dissectlib as dl
 from dissectlib import lavise
-from dissectlib.lavise.explainer import hinge_rank_loss
+from dissectlib.lavise.explainer import balanced_loss, hinge_rank_loss
 from dissectlib.lavise.regions import region_features
 
 THINGS = ["cherry", "green tea", "sky"]
@@ -28,6 +28,23 @@ def test_the_test_vector(method, expected):
 def test_the_hinge_rank_loss_by_hand():
     cosines = torch.tensor([[0.9, 0.2, -0.5], [0.0, 0.5, 0.5]])
     assert hinge_rank_loss(cosines, torch.tensor([0, 1])).item() == pytest.approx((0.3 + 0 + 0.5 + 1) / 2)
+
+
+def test_the_balanced_loss_by_hand():
+    """The first label is three times as common, so it starts with three times the odds and pulls a third as hard."""
+    cosines, frequencies = torch.tensor([[0.5, 0.5, 0.5], [0.2, 0.2, 0.2]]), torch.tensor([3, 1])
+    expected = -(np.log(3 / 5) + np.log(1 / 5)) / 2 + 10 * (0.5 / 3 + 0.8) / (1 / 3 + 1)
+    assert balanced_loss(cosines, torch.tensor([0, 1]), frequencies).item() == pytest.approx(expected)
+
+
+def test_names_go_into_the_table_of_labels(explainer, probe):
+    table = explainer.labels(probe, s=1, units=[0, 1, 23])
+    assert table.to_numpy().tolist() == [["2", 0, "LaViSE", "cherry", 1.0], ["2", 1, "LaViSE", "green tea", 1.0]]
+
+
+def test_an_explainer_tells_rotated_units_from_the_layers_own(explainer, probe):
+    with pytest.raises(dl.InputError, match="another network or layer"):
+        explainer.explain(dl.Rotation(24).apply(probe, 1))
 
 
 @pytest.mark.parametrize("nearest", [False, True])

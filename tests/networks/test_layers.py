@@ -6,8 +6,7 @@ import torch
 from torch import nn
 
 import dissectlib as dl
-from dissectlib.dissection.capture import Run
-from dissectlib.dissection.dissect import _geometry
+from dissectlib.dissection.run import Run
 from tests import nets, reference, sets
 
 
@@ -146,7 +145,7 @@ def test_a_decoder_layer_larger_than_the_masks(concepts):
 def test_receptive_field_anchors_are_the_papers(tmp_path, model, side, anchors):
     folder = sets.write_broden(tmp_path / "set", sets.LABELS, [{}], (side // 2,) * 2, np.zeros((1, side, side, 3)))
     run = Run(untrained(model), folder, list(anchors), "cpu")
-    found = {layer.name: _geometry(run, layer, "receptive-field")[0] for layer in run.layers}
+    found = {layer.name: run.geometry(layer, run.concepts.mask_size, "receptive-field").rows for layer in run.layers}
     assert {name: (axis.cells, axis.first, axis.step) for name, axis in found.items()} == anchors
 
 
@@ -182,4 +181,4 @@ def test_hugging_face_models(tmp_path, model, last):
     assert len(maps) == 4
     assert list(maps.values())[-1].shape[1:] == last
     torch.rand(1)
-    assert dl.load_network(model)._fingerprint() == network._fingerprint()
+    assert dl.load_network(model).fingerprint() == network.fingerprint()

@@ -35,7 +35,7 @@ def test_raters_learn_nothing_of_method_unit_or_catch_items(exported):
 
 
 def test_the_order_follows_the_seed(result):
-    first, again, other = (study.design(result, seed=seed)._items for seed in (0, 0, 1))
+    first, again, other = (study.design(result, seed=seed).items for seed in (0, 0, 1))
     assert first == again
     assert [item.get("unit") for item in first] != [item.get("unit") for item in other]
 

@@ -1,8 +1,9 @@
 """Every control of every widget changes its picture. An exception in a callback reaches the test."""
 
+import base64
 import datetime
-import io
 import os
+import re
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ from playwright.sync_api import expect
 
 import dissectlib as dl
 from dissectlib import views
+from dissectlib.views import pictures
 from dissectlib.views.controls import Explorer, slider
 from dissectlib.workbook.notebooks import packaged_workbook
 from tests import nets
@@ -23,6 +25,49 @@ from tests import nets
 def upload(name, content):
     facts = {"type": "image/png", "size": len(content), "last_modified": datetime.datetime.now(datetime.UTC)}
     return ({"name": name, "content": memoryview(content)} | facts,)
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """All the text that has been drawn."""
+    texts, write = [], pictures._write
+    monkeypatch.setattr(
+        pictures, "_write", lambda pen, x, y, text, *rest: texts.append(text) or write(pen, x, y, text, *rest)
+    )
+    return texts
+
+
+def test_widgets_say_what_is_true(network, concepts, result, written):
+    def after(widget, **values):
+        for name, value in values.items():
+            written.clear()
+            widget.controls[name].value = value
+        return " | ".join(written)
+
+    maps, units = dl.load_maps(network, concepts, layer="second"), result.units
+    text = after(views.threshold_explorer(maps, concepts), unit=3, quantile=0.1)
+    assert f"T = {units['threshold'][3]:.3g}" in text
+    assert f"image {result.top_images(3)['image'][0]} |" in text
+    assert f"above T: {result.top_masks(3)[0].mean():.1%}" in text
+
+    text = after(views.overlap_explorer(result, maps), unit=2, concept="dog")
+    fired, truth = result.top_masks(2)[0], concepts.masks(result.top_images(2)["image"][0]).get("dog", False)
+    assert f"Unit 2 and dog: IoU {result.iou['dog'][2]:.3f}" in text
+    assert f"both. | {(fired & truth).sum()} / {(fired | truth).sum()} px" in text
+
+    cut = units["iou"].nlargest(3).iloc[-1]
+    text = after(views.unit_browser({"second": result}), cut=cut)
+    assert "2 of 6 units match" in text
+    assert re.findall(r"unit (\d)", text) == [str(unit) for unit in units["iou"].nlargest(2).index]
+
+    text = after(views.detector_finder({"one": result}), concept="ear")
+    assert f"IoU {result.iou['ear'].max():.2f}, unit {result.iou['ear'].idxmax()}: one" in text
+    assert f"dog: in {len(concepts.images_of('dog'))} images" in after(views.concept_browser(concepts), concept="dog")
+
+    explorer = views.photograph_explorer(result, network=network)
+    text = after(explorer, upload=upload("a.png", (concepts.folder / "images" / "3.png").read_bytes()))
+    assert f"{len(dl.firing_units(result, concepts.image(3), network=network))} detectors of second fire" in text
+    assert "b.png cannot be decoded" in after(explorer, upload=upload("b.png", b"no picture"))
 
 
 def test_every_control_changes_the_picture(concepts):
@@ -52,8 +97,7 @@ def test_every_control_changes_the_picture(concepts):
             before = widget.picture.value
             widget.controls[name].value = value
             assert widget.picture.value != before, (widget.title, name)
-        assert Image.open(io.BytesIO(widget.picture.value)).width > 100
-        assert {"image/jpeg", "text/plain"} <= set(widget._repr_mimebundle_())
+        assert base64.b64decode(widget._repr_mimebundle_()["image/jpeg"]) == widget.picture.value
 
 
 def test_a_callback_that_raises_fails():

@@ -46,8 +46,8 @@ def test_papermill_sees_every_parameter(notebook):
 def test_one_name_has_one_type():
     types = {}
     for notebook in NOTEBOOKS:
-        for name, like in notebook.types.items():
-            assert types.setdefault(name, type(like)) is type(like), name
+        for name, kind in notebook.types.items():
+            assert types.setdefault(name, kind) == kind, name
 
 
 @pytest.mark.slow

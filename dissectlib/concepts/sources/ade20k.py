@@ -10,9 +10,9 @@ import numpy as np
 
 from dissectlib.concepts.pictures import find_pictures
 from dissectlib.concepts.samples import Region, Sample, Source
+from dissectlib.concepts.sources.arguments import InputPath
 from dissectlib.concepts.sources.planes import (
     Names,
-    read_lines,
     read_mat,
     read_pixels,
     require_names,
@@ -20,9 +20,10 @@ from dissectlib.concepts.sources.planes import (
     synonyms,
 )
 from dissectlib.errors import InputError
+from dissectlib.tables import read_lines
 
 
-def ade20k(root: Path) -> Source:
+def ade20k(root: InputPath) -> Source:
     return _challenge(root) if (root / "annotations").is_dir() else _full(root)
 
 

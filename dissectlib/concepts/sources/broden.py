@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Iterator
-from pathlib import Path
 
 from dissectlib.concepts.broden import read_broden
 from dissectlib.concepts.conceptset import Row, read_plane
 from dissectlib.concepts.samples import Region, Sample, Source
+from dissectlib.concepts.sources.arguments import InputPath
 from dissectlib.concepts.sources.planes import split_plane
 
 
-def broden(root: Path) -> Source:
+def broden(root: InputPath) -> Source:
     """Colours are left behind: the build names them afresh, by one rule for all its sources."""
     concepts = read_broden(root)
     names = {number: (name,) for name, number, _ in concepts.concepts.to_numpy()}
@@ -26,7 +26,7 @@ def broden(root: Path) -> Source:
                 yield from split_plane(read_plane(images / label, concepts.mask_size), names, category, images / label)
 
     facts = concepts.images.drop(columns=["name", "split"]).to_dict("records")
-    rows = concepts._rows
+    rows = concepts.rows
     samples = [
         Sample(r.image, images / r.image, functools.partial(regions, r), f) for r, f in zip(rows, facts, strict=True)
     ]

@@ -14,6 +14,7 @@ from pycocotools import mask as rle
 from dissectlib.concepts.broden import inside
 from dissectlib.concepts.pictures import MAX_PIXELS
 from dissectlib.concepts.samples import Region, Sample, Source
+from dissectlib.concepts.sources.arguments import Category, InputPath, InputPaths
 from dissectlib.errors import InputError
 from dissectlib.tables import read_text
 
@@ -23,7 +24,9 @@ warnings.filterwarnings("ignore", "__array__ implementation doesn't accept a cop
 _Shapes = dict[tuple[str, Path], list[Any]]
 
 
-def coco(images: Path, annotations: list[Path], captions: Path | None = None, category: str = "object") -> Source:
+def coco(
+    images: InputPath, annotations: InputPaths, captions: InputPath | None = None, category: Category = "object"
+) -> Source:
     """Several annotation files, such as instances and stuff, may describe the same images."""
     beside = annotations[0].with_name("captions_" + annotations[0].name.partition("_")[2])
     captions = captions or (beside if beside.is_file() else None)

@@ -3,19 +3,19 @@
 import functools
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from dissectlib.concepts.pictures import find_pictures
 from dissectlib.concepts.samples import Region, Sample, Source
-from dissectlib.concepts.sources.planes import read_lines
+from dissectlib.concepts.sources.arguments import Category, InputPath
 from dissectlib.errors import InputError
+from dissectlib.tables import read_lines
 
 
 def _whole(category: str, names: Sequence[str]) -> list[Region]:
     return [Region(category, (name,)) for name in names]
 
 
-def folders(root: Path, category: str = "class") -> Source:
+def folders(root: InputPath, category: Category = "class") -> Source:
     """Each image is labelled by the folder below `root` that holds it. One that lies in `root` itself has no label."""
     samples = []
     for path in find_pictures(root):
@@ -24,7 +24,7 @@ def folders(root: Path, category: str = "class") -> Source:
     return Source(samples, categories=(category,))
 
 
-def dtd(root: Path, category: str = "texture") -> Source:
+def dtd(root: InputPath, category: Category = "texture") -> Source:
     """The textures on disk, with all their joint attributes; without that list, with their folders' names."""
     images, listing = root / "images", root / "labels" / "labels_joint_anno.txt"
     if not listing.exists():

@@ -12,22 +12,27 @@ import numpy as np
 
 from dissectlib.concepts.pictures import find_pictures
 from dissectlib.concepts.samples import Region, Sample, Source
+from dissectlib.concepts.sources.arguments import Category, InputPath
 from dissectlib.concepts.sources.planes import (
     Names,
-    read_lines,
     read_numbered_names,
     read_pixels,
     split_plane,
     synonyms,
 )
 from dissectlib.errors import InputError
+from dissectlib.tables import read_lines
 
 _BACKGROUND = re.compile(r"_*(background|bg|void|none|unlabell?ed)_*", re.IGNORECASE)
 _VOID = 255
 
 
 def masks(
-    images: Path, masks: Path, names: Path | list[str] | None = None, category: str = "object", suffix: str = "_mask"
+    images: InputPath,
+    masks: InputPath,
+    names: InputPath | list[str] | None = None,
+    category: Category = "object",
+    suffix: str = "_mask",
 ) -> Source:
     ending = re.compile(rf"{re.escape(suffix.lower())}([_-]?\d+)?$")
     files = find_pictures(masks)

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from dissectlib.concepts.broden import inside
 from dissectlib.concepts.samples import Region, Sample, Source
+from dissectlib.concepts.sources.arguments import InputPath
 from dissectlib.concepts.sources.planes import read_pixels, split_plane
 from dissectlib.tables import numbers, read_table
 
 
-def opensurfaces(root: Path) -> Source:
+def opensurfaces(root: InputPath) -> Source:
     files = [root / "photos.csv", root / "label-substance-colors.csv"]
     table = read_table(files[1], ["substance_name", "red_color"])
     spellings = [tuple(map(str.strip, name.replace(" - ", "-").split("/"))) for name in table["substance_name"]]

@@ -9,6 +9,7 @@ import numpy as np
 
 from dissectlib.concepts.pictures import is_visible
 from dissectlib.concepts.samples import Region, Sample, Source
+from dissectlib.concepts.sources.arguments import InputPath
 from dissectlib.concepts.sources.planes import read_mat, require_names, split_plane
 from dissectlib.errors import InputError
 
@@ -37,7 +38,7 @@ def part_name(raw: str) -> str:
     return next((match.expand(word) for rule, word in _PARTS.items() if (match := re.fullmatch(rule, name))), name)
 
 
-def pascal_part(root: Path, images: Path | None = None, objects: bool = False) -> Source:
+def pascal_part(root: InputPath, images: InputPath | None = None, objects: bool = False) -> Source:
     """Broden takes only the parts from this source; `objects` adds their owners."""
     read = functools.partial(_parts, objects=objects)
     samples, files = _samples(root / "Annotations_Part", images or root / "JPEGImages", read)
@@ -45,7 +46,7 @@ def pascal_part(root: Path, images: Path | None = None, objects: bool = False) -
 
 
 def pascal_context(
-    root: Path, images: Path | None = None, names: Path | None = None, parts: Path | None = None
+    root: InputPath, images: InputPath | None = None, names: InputPath | None = None, parts: InputPath | None = None
 ) -> Source:
     """With `parts`, the folder of Pascal-Part's files, each photograph gets both in one row, as in Broden."""
     listing = names or root / "labels.txt"

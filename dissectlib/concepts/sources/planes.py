@@ -14,7 +14,7 @@ from scipy.io.matlab import MatReadError
 from dissectlib.concepts.pictures import opened
 from dissectlib.concepts.samples import Region
 from dissectlib.errors import InputError
-from dissectlib.tables import numbers, read_table, read_text
+from dissectlib.tables import numbers, read_lines, read_table
 
 Names = Mapping[int, tuple[str, ...]]
 
@@ -46,12 +46,6 @@ def split_plane(plane: np.ndarray, names: Names, category: str, path: Path) -> I
 
 def synonyms(text: str) -> tuple[str, ...]:
     return tuple(name for part in re.split(r"[,;\t]", text) if (name := part.strip().strip('"').strip()))
-
-
-def read_lines(path: Path) -> list[str]:
-    """A list's lines, without comments, empty rows, and the separators that a spreadsheet pads them with."""
-    lines = (line.strip().strip(",;").strip() for line in read_text(path).splitlines())
-    return [line for line in lines if line and not line.startswith("#")]
 
 
 def read_numbered_names(path: Path) -> Names | None:

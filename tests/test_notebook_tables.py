@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import yaml
 
-EXPECTED = Path(__file__).parents[1] / "tests" / "expected"
+EXPECTED = Path(__file__).with_name("expected")
 RULES = yaml.safe_load((EXPECTED / "tolerances.yaml").read_text())
 
 

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,16 +16,15 @@ from torch import nn
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.errors import InputError
-from dissectlib.networks.fitting import fit
 from dissectlib.networks.layers import Survey
-from dissectlib.networks.loading import load_network
+from dissectlib.networks.loading import Model, load_network
 from dissectlib.networks.network import Network
-from dissectlib.networks.running import choose_device, outputs
+from dissectlib.networks.running import Device, choose_device, outputs
 from dissectlib.networks.tracing import tensors_in
-from dissectlib.progress import threaded, track
-
-if TYPE_CHECKING:
-    from dissectlib.dissection.capture import Device, Model
+from dissectlib.progress import track
+from dissectlib.sampling import split_positions
+from dissectlib.threads import threaded
+from dissectlib.training.loop import fit
 
 _JIGSAWS = list(itertools.permutations(range(4)))
 _BATCH = 32
@@ -34,14 +32,23 @@ _BATCH = 32
 
 @dataclass(frozen=True, repr=False)
 class Training:
-    """A trained network, and how it does on the images that were held out."""
+    """A trained network, and how it does on the images that were held out. `train` makes one.
+
+    Attributes:
+        network: The `Network` at the end of training.
+        accuracy: The share of the held-out images that it gets right.
+        balanced_accuracy: The mean of that share over the classes.
+        chance: The accuracy of always naming the commonest class.
+        held_out: The positions of the held-out images in the set.
+        snapshots: By step, the network then and its accuracy.
+    """
 
     network: Network
     accuracy: float
-    balanced_accuracy: float  # the mean over the classes
-    chance: float  # the accuracy of always naming the commonest class
-    held_out: np.ndarray  # positions in the set
-    snapshots: dict[int, tuple[Network, float]]  # by step: the network then, and its accuracy
+    balanced_accuracy: float
+    chance: float
+    held_out: np.ndarray
+    snapshots: dict[int, tuple[Network, float]]
 
     def __repr__(self) -> str:
         right = f"{self.accuracy:.0%} right on {len(self.held_out)} held-out images"
@@ -49,7 +56,7 @@ class Training:
 
 
 def train(
-    network: "Model",
+    network: Model,
     concepts: ConceptSet,
     labels: pd.Series | str,
     *,
@@ -58,12 +65,21 @@ def train(
     rate: float = 0.002,
     snapshots: Sequence[int] = (),
     seed: int = 0,
-    device: "Device" = None,
+    device: Device = None,
 ) -> Training:
     """Train a copy of a network, with a new last layer, on 80% of the labelled images. The result is cached.
 
-    `labels` gives a class for some positions in the set, as `concepts.classes` does. Or it is "jigsaw", the
-    self-supervised task of telling how an image's quarters were shuffled. `snapshots` are steps to keep on the way.
+    Args:
+        network: A `Network`, a PyTorch module, or a name that `load_network` knows.
+        concepts: The `ConceptSet` with the images.
+        labels: A class for some positions in the set, as `ConceptSet.classes` gives. Or "jigsaw", for the
+            self-supervised task of telling how the quarters of an image were shuffled.
+        epochs: The number of passes over the images.
+        size: The side of the input in pixels. By default the network's `size`, or else the images' own.
+        rate: The highest learning rate.
+        snapshots: Steps at which to keep the network on its way. A step is one batch of 32 images.
+        seed: For the new layer, the order of the images and their random shifts.
+        device: A torch device. By default, CUDA where there is one.
     """
     jigsaw = isinstance(labels, str)
     if jigsaw and labels != "jigsaw":
@@ -75,16 +91,15 @@ def train(
         raise InputError(
             f"Training needs 10 labelled images in 2 classes; {concepts.name} gives {len(given)} in {len(classes)}."
         )
-    held, used = map(np.sort, np.split(rng.permutation(len(given)), [len(given) // 5]))
+    held, used = split_positions(len(given), len(given) // 5 / len(given), rng)
 
     start = load_network(network)
     survey = Survey(replace(start, size=(size, size)) if size else start, concepts.image_size)
     names = tuple(map(str, classes))
-    student = replace(
-        survey.network, module=_with_head(survey, len(names), seed), size=survey.size, _classes=names, _origin=None
-    )
+    hints = replace(start.hints, classes=names)
+    student = replace(start, module=_with_head(survey, len(names), seed), size=survey.size, hints=hints, origin=None)
     chosen, place = concepts.subset(given.index), choose_device(device)
-    fingerprint = chosen._fingerprint()
+    fingerprint = chosen.fingerprint()
     images = np.load(
         cache.entry("pixels", (fingerprint, survey.size), lambda f: _store(chosen, survey.size, f)) / "images.npy", "r"
     )
@@ -102,7 +117,7 @@ def train(
         batches = (_shuffled(images[part], targets[part]) if jigsaw else images[part] for part in parts)
         return outputs(candidate, batches, survey.size, place).argmax(1) == targets[held]
 
-    key = (start._fingerprint(), survey.key(), repr(student.module), fingerprint, targets.tolist(), jigsaw)
+    key = (start.fingerprint(), survey.key(), repr(student.module), fingerprint, targets.tolist(), jigsaw)
     schedule = {"samples": len(used), "epochs": epochs, "batch": _BATCH, "seed": seed}
     kept = {}
     for step, state in fit(

@@ -3,7 +3,7 @@ import torch
 
 import dissectlib as dl
 from dissectlib import cache
-from dissectlib.networks import fitting
+from dissectlib.training import loop
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_training_resumes_to_the_same_weights_and_is_then_cached(train, tmp_path
                 raise KeyboardInterrupt
             yield epoch
 
-    monkeypatch.setattr(fitting, "track", track)
+    monkeypatch.setattr(loop, "track", track)
     with pytest.raises(KeyboardInterrupt):
         train()
     assert not list(cache.root().glob("training/*/final"))

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import dissectlib as dl
-from dissectlib.dissection import spool
+from dissectlib.counting import thresholds
 from tests import nets, reference, sets
 
 
@@ -61,7 +61,7 @@ def test_networks(tmp_path, model, mask_size):
 
 
 def test_a_threshold_counts_the_quantile_as_typed():
-    assert spool.rank_of_threshold(0.29, 100) == 30
+    assert thresholds.rank_of_threshold(0.29, 100) == 30
 
 
 def test_a_dead_unit_gets_no_label(concepts):

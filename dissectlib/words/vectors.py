@@ -12,10 +12,10 @@ import torch
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.names import plain
-from dissectlib.concepts.sources.planes import read_lines
 from dissectlib.errors import InputError
 from dissectlib.networks.loading import fetching, hub_cache
 from dissectlib.progress import track
+from dissectlib.tables import read_lines
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _MAX_WORDS = 500_000
@@ -23,7 +23,12 @@ _MAX_WORDS = 500_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Words:
-    """Words, and a vector of length 1 for each."""
+    """A vocabulary, with a vector for each word. `load_words` makes one.
+
+    Attributes:
+        words: The words, in lower case.
+        vectors: Their vectors, each of length 1, with the shape (word, dimension).
+    """
 
     words: tuple[str, ...]
     vectors: np.ndarray
@@ -35,15 +40,20 @@ class Words:
         return f"{len(self):,} words in {self.vectors.shape[1]} dimensions"
 
     def nearest(self, word: str, count: int = 5) -> list[str]:
-        """The other words that are closest to one."""
-        similarity = self.vectors @ self.vectors[self._row(word)]
+        """List the other words whose vectors are closest to one word's.
+
+        Args:
+            word: A word of the vocabulary.
+            count: How many to list.
+        """
+        similarity = self.vectors @ self.vectors[self.row(word)]
         return [self.words[row] for row in np.argsort(-similarity, kind="stable")[1 : count + 1]]
 
     @cached_property
     def _rows(self) -> dict[str, int]:
         return {word: row for row, word in enumerate(self.words)}
 
-    def _row(self, word: str) -> int:
+    def row(self, word: str) -> int:
         if (row := self._rows.get(as_word(word))) is None:
             raise InputError(
                 f"{word!r} is not among the {len(self):,} words. Add it through load_words' concepts or vocabulary."
@@ -62,10 +72,12 @@ def load_words(
     concepts: ConceptSet | None = None,
     vocabulary: Sequence[str] | str | Path | None = None,
 ) -> Words:
-    """Word vectors from a Hugging Face text model, or from a GloVe or word2vec text file.
+    """Load a vocabulary and its word vectors.
 
-    The vocabulary is the source's whole alphabetic words, or else the list or file (a word a line) given. The names
-    of `concepts` are added either way.
+    Args:
+        source: The name or folder of a Hugging Face text model, or a text file in the format of GloVe or word2vec.
+        concepts: A `ConceptSet` whose concepts' names are added to the vocabulary.
+        vocabulary: A list of words, or a file with one on each line. By default, all the whole words of the source.
     """
     where = vocabulary if isinstance(vocabulary, str | Path) else "The vocabulary"
     if isinstance(vocabulary, str | Path):

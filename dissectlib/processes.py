@@ -1,23 +1,25 @@
-"""The processes that share a run. Usually there is one."""
+"""The processes that share a run, and how they exchange arrays. Usually there is only one."""
 
 import io
 from collections.abc import Iterator
-from typing import Any
+from datetime import timedelta
+from typing import Any, Literal
 
 import numpy as np
 
 from dissectlib.errors import InputError
 
 Arrays = dict[str, np.ndarray]
+Operation = Literal["SUM", "MIN", "MAX"]
 
 
-class Team:
-    """A process on its own."""
+class Processes:
+    """A single process, which has nobody to exchange with."""
 
-    rank, size = 0, 1
+    rank, count = 0, 1
 
-    def combine(self, values: np.ndarray, operation: str) -> np.ndarray:
-        """The SUM, MIN or MAX of an int64 array over all processes."""
+    def combine(self, values: np.ndarray, operation: Operation) -> np.ndarray:
+        """The sum, minimum or maximum of an int64 array over all processes."""
         return values
 
     def gather(self, arrays: Arrays) -> Iterator[Arrays]:
@@ -25,8 +27,8 @@ class Team:
         yield arrays
 
 
-class TorchTeam(Team):
-    """The processes of `torchrun`. They exchange plain arrays over gloo: no pickles, and no shared disk."""
+class TorchrunProcesses(Processes):
+    """The processes of `torchrun`. They exchange plain arrays over gloo, so they need no pickles and no shared disk."""
 
     def __init__(self) -> None:
         from torch import distributed
@@ -36,13 +38,11 @@ class TorchTeam(Team):
                 distributed.init_process_group("gloo")
             except ValueError:
                 raise InputError("distributed=True needs processes started by torchrun.") from None
-        from datetime import timedelta
-
         # A process that resumes may be done hours before one that starts afresh.
         self._group: Any = distributed.new_group(backend="gloo", timeout=timedelta(days=7))
-        self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
+        self.rank, self.count = distributed.get_rank(), distributed.get_world_size()
 
-    def combine(self, values: np.ndarray, operation: str) -> np.ndarray:
+    def combine(self, values: np.ndarray, operation: Operation) -> np.ndarray:
         import torch
 
         tensor = torch.tensor(values)
@@ -55,7 +55,7 @@ class TorchTeam(Team):
         packed = io.BytesIO()
         np.savez(packed, **arrays)  # type: ignore[arg-type]
         own = np.frombuffer(packed.getbuffer(), np.uint8)
-        for rank, length in enumerate(self.combine(len(own) * (np.arange(self.size) == self.rank), "SUM")):
+        for rank, length in enumerate(self.combine(len(own) * (np.arange(self.count) == self.rank), "SUM")):
             message = own if rank == self.rank else np.empty(length, np.uint8)
             torch.distributed.broadcast(torch.from_numpy(message), rank, self._group)
             yield dict(np.load(io.BytesIO(message.data), allow_pickle=False))

@@ -1,0 +1,147 @@
+"""Masks as sets of bits, 64 pixels to a word: painting a unit's mask, and counting what it shares with concepts."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+from dissectlib.counting.geometry import Spans
+from dissectlib.counting.kernels import SparseMaps, compiled
+
+
+class MaskBlock(NamedTuple):
+    """The concepts' masks in a block of images."""
+
+    starts: np.ndarray  # where each image's masks begin, and last their number
+    concepts: np.ndarray  # (mask): its row in the table of concepts
+    bits: np.ndarray  # (mask, word)
+    areas: np.ndarray  # (mask): its pixels
+    present: np.ndarray  # (image, category): whether the image counts in that category's unions
+
+
+def word_count(pixels: int) -> int:
+    return (pixels + 63) // 64
+
+
+def pack(masks: np.ndarray) -> np.ndarray:
+    """Boolean masks (mask, height, width) as words (mask, word)."""
+    packed = np.packbits(masks.reshape(len(masks), masks.shape[1] * masks.shape[2]), axis=1, bitorder="little")
+    return np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.uint64)
+
+
+@intrinsic
+def _popcount(_context, word):  # type: ignore[no-untyped-def]
+    """The number of bits that are set, in one instruction."""
+    return numba.int64(word), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+@compiled
+def _paint_square(
+    mask: np.ndarray, grid: np.ndarray, row: int, column: int, threshold: float, rows: Spans, columns: Spans
+) -> None:
+    """Set the bits of the pixels above the threshold in the square between a cell and its lower right neighbour.
+
+    With a, b at its upper corners and c, d at its lower ones, the value at the fractions (y, x) of the square is
+    left + (right − left) · x, where left = a + (c − a) · y and right = b + (d − b) · y.
+    """
+    down, across = rows.weights, columns.weights
+    below, right = min(row + 1, grid.shape[0] - 1), min(column + 1, grid.shape[1] - 1)
+    a, b = grid[row, column] - threshold, grid[row, right] - threshold
+    c, d = grid[below, column] - threshold, grid[below, right] - threshold
+    for y in range(rows.starts[row], rows.starts[row + 1]):
+        left_value, right_value = a + (c - a) * down[y], b + (d - b) * down[y]
+        # A line between two values passes the threshold at most once, so the pixels above it are one run.
+        first, last = columns.starts[column], columns.starts[column + 1]
+        if left_value <= 0 and right_value <= 0:
+            continue
+        slope = right_value - left_value
+        if left_value <= 0:
+            while first < last and left_value + slope * across[first] <= 0:
+                first += 1
+        elif right_value <= 0:
+            while first < last and left_value + slope * across[last - 1] <= 0:
+                last -= 1
+        first, last = first + y * len(across), last + y * len(across)
+        while first < last:
+            length = min(last - first, 64 - (first & 63))
+            mask[first >> 6] |= (np.uint64(0xFFFFFFFFFFFFFFFF) >> np.uint64(64 - length)) << np.uint64(first & 63)
+            first += length
+
+
+@compiled
+def _paint(
+    mask: np.ndarray,
+    maps: SparseMaps,
+    place: int,
+    threshold: float,
+    rows: Spans,
+    columns: Spans,
+    grid: np.ndarray,
+    painted: np.ndarray,
+) -> tuple[int, int]:
+    """Paint the mask of the map at one `place`, and return the range of words that it may have touched.
+
+    `grid` and `painted` are working room of the map's size.
+    """
+    height, width = grid.shape
+    start, end, flat = maps.ends[place - 1] if place else 0, maps.ends[place], grid.reshape(-1)
+    for entry in range(start, end):
+        flat[maps.cells[entry]] = maps.values[entry]
+    top, bottom = height, 0
+    for entry in range(start, end):
+        if maps.values[entry] > threshold:
+            y, x = divmod(np.int64(maps.cells[entry]), width)
+            top, bottom = min(top, max(y - 1, 0)), y + 1
+            for row in range(max(y - 1, 0), y + 1):  # the four squares that have this cell as a corner
+                for column in range(max(x - 1, 0), x + 1):
+                    if painted[row, column] != place:
+                        painted[row, column] = place
+                        _paint_square(mask, grid, row, column, threshold, rows, columns)
+    if not bottom:
+        return 0, 0
+    return rows.starts[top] * len(columns.weights) >> 6, (rows.starts[bottom] * len(columns.weights) + 63) >> 6
+
+
+@compiled
+def count_block(
+    maps: SparseMaps,
+    thresholds: np.ndarray,
+    rows: Spans,
+    columns: Spans,
+    truth: MaskBlock,
+    slots: np.ndarray,
+    top_masks: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count the pixels of each unit's mask in each image, and those that it shares with each of the image's concepts.
+
+    Where `slots` (image, unit) is not negative, the mask is also copied to that place in `top_masks`.
+    Returns the areas (image, unit), and a row (image, unit, concept, pixels) for each intersection that is not empty.
+    """
+    units, shape = len(thresholds), (len(rows.starts) - 1, len(columns.starts) - 1)
+    areas = np.zeros(slots.shape, np.int32)
+    capacity = 0
+    for one in maps.ids:
+        capacity += truth.starts[one // units + 1] - truth.starts[one // units]
+    intersections, found = np.empty((capacity, 4), np.int32), 0
+    grid, painted, mask = np.zeros(shape), np.full(shape, -1, np.int32), np.zeros(truth.bits.shape[1], np.uint64)
+    for place in range(len(maps.ids)):
+        image, unit = divmod(np.int64(maps.ids[place]), units)
+        first, last = _paint(mask, maps, place, np.float64(thresholds[unit]), rows, columns, grid, painted)
+        if first == last:
+            continue
+        span = mask[first:last]
+        for word in span:
+            areas[image, unit] += _popcount(word)
+        for label in range(truth.starts[image], truth.starts[image + 1]):
+            other, shared = truth.bits[label, first:last], 0
+            for word in range(len(span)):
+                shared += _popcount(span[word] & other[word])
+            if shared:
+                intersections[found, 0], intersections[found, 1] = image, unit
+                intersections[found, 2], intersections[found, 3] = truth.concepts[label], shared
+                found += 1
+        if slots[image, unit] >= 0:
+            top_masks[unit, slots[image, unit], first:last] = span
+        span[:] = 0
+    return areas, intersections[:found]

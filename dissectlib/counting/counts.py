@@ -1,0 +1,88 @@
+"""The counts of pixels, image by image, from which IoU and all its statistics are sums."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+_CHUNK = 1 << 22  # entries summed at a time
+
+
+class Totals(NamedTuple):
+    """Counts of pixels, summed over images. There may be more axes in front, such as one for resamples."""
+
+    intersections: np.ndarray  # (unit, concept)
+    unit_areas: np.ndarray  # (unit, category): over the images that count in that category
+    concept_areas: np.ndarray  # (concept)
+
+    def iou(self, category: np.ndarray) -> np.ndarray:
+        """(unit, concept): intersection / (unit's area + concept's area − intersection), and 0 for an empty union."""
+        union = self.unit_areas[..., category] + self.concept_areas[..., None, :] - self.intersections
+        return np.divide(self.intersections, union, out=np.zeros(union.shape), where=union > 0)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """All that the statistics need of a dissection. With the thresholds fixed, any choice of images is a sum of rows.
+
+    An image without any label of a category, such as a texture without objects, says nothing about where that
+    category's concepts are absent. It is therefore left out of their unions, which is what `present` records.
+    """
+
+    unit_areas: sparse.csr_array  # (image, unit): the pixels in the unit's mask
+    concept_areas: sparse.csr_array  # (image, concept): the pixels that show the concept
+    intersections: sparse.csr_array  # (image, unit · concepts + concept): the pixels in both
+    present: np.ndarray  # (image, category): whether the image counts in that category's unions
+    category: np.ndarray  # (concept): its category, as a column of `present`
+    pixels: int  # in one mask
+
+    @property
+    def images(self) -> int:
+        return self.unit_areas.shape[0]
+
+    @property
+    def units(self) -> int:
+        return self.unit_areas.shape[1]
+
+    def totals(self, images: np.ndarray | None = None) -> Totals:
+        """The sums in int64 over the images at these positions, or over all."""
+        weights = np.ones(self.images, np.int64) if images is None else np.bincount(images, minlength=self.images)
+        return Totals(
+            weighted_sum(weights[None], self.intersections).reshape(self.units, -1),
+            weighted_sum(self.present.T * weights, self.unit_areas).T,
+            weighted_sum(weights[None], self.concept_areas)[0],
+        )
+
+    def iou(self, images: np.ndarray | None = None) -> np.ndarray:
+        """(unit, concept), over the images at these positions, or over all."""
+        return self.totals(images).iou(self.category)
+
+    def intersections_of(self, unit: int) -> sparse.csr_array:
+        """(image, concept), for one unit."""
+        return self.intersections[:, unit * len(self.category) : (unit + 1) * len(self.category)]
+
+
+def weighted_sum(weights: np.ndarray, matrix: sparse.csr_array) -> np.ndarray:
+    """weights @ matrix, widening only a part of the matrix to the weights' type at a time."""
+    step = max(1, matrix.shape[0] * _CHUNK // max(matrix.nnz, 1))
+    total = np.zeros((len(weights), matrix.shape[1]), weights.dtype)
+    for start in range(0, matrix.shape[0], step):
+        rows = matrix if step >= matrix.shape[0] else matrix[start : start + step]
+        total += weights[:, start : start + step] @ rows
+    return total
+
+
+class SparseRows(NamedTuple):
+    """Rows of a sparse matrix, in a form that can be joined end to end and stored."""
+
+    lengths: np.ndarray  # the number of entries in each row
+    columns: np.ndarray
+    values: np.ndarray
+
+    def matrix(self, width: int) -> sparse.csr_array:
+        """The matrix, which shares the memory of the columns and values."""
+        starts = np.concatenate([[0], np.cumsum(self.lengths)])
+        if self.columns.dtype == np.int32 and starts[-1] < 2**31:
+            starts = starts.astype(np.int32)
+        return sparse.csr_array((self.values, self.columns, starts), shape=(len(self.lengths), width))

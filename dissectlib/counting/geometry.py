@@ -1,0 +1,66 @@
+"""Where the cells of a map lie on a mask, which has many more pixels, and what lies between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Spans(NamedTuple):
+    """One axis as the compiled loops take it: the pixels between each cell and the next."""
+
+    starts: np.ndarray  # the first pixel at or after each cell, and last the number of pixels
+    weights: np.ndarray  # for each pixel, how far it lies from its cell towards the next, from 0 to 1
+
+
+class Axis(NamedTuple):
+    """The rows or the columns. Cell i lies at the pixel first + i · step; beyond the outer cells, values are held."""
+
+    cells: int
+    pixels: int
+    first: float
+    step: float
+
+    def weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each pixel, the cell before it and how far it lies towards the next."""
+        position = np.clip((np.arange(self.pixels) - self.first) / self.step, 0, self.cells - 1)
+        return position.astype(np.int64), position % 1
+
+    def spans(self) -> Spans:
+        before, weights = self.weights()
+        return Spans(np.searchsorted(before, np.arange(self.cells + 1)), weights)
+
+
+class Geometry(NamedTuple):
+    rows: Axis
+    columns: Axis
+
+    def upsample(self, maps: np.ndarray) -> np.ndarray:
+        """Maps (…, height, width) at the size of a mask, by bilinear interpolation.
+
+        This is for looking at a few maps. The tally gets the same masks without ever building the large maps.
+        """
+        maps = np.asarray(maps, np.float64)
+        for axis in self:
+            before, weight = axis.weights()
+            after, maps = np.minimum(before + 1, axis.cells - 1), maps.swapaxes(-1, -2)
+            maps = maps[..., before] + (maps[..., after] - maps[..., before]) * weight
+        return maps
+
+
+def resized(grid: tuple[int, ...], mask_size: tuple[int, int]) -> Geometry:
+    """A map stretched over the whole mask, as by a plain resize with `align_corners=False`."""
+    steps = (pixels / cells for cells, pixels in zip(grid, mask_size, strict=True))
+    return Geometry(*(Axis(n, m, (step - 1) / 2, step) for n, m, step in zip(grid, mask_size, steps, strict=True)))
+
+
+def anchored(cells: int, pixels: int, input_pixels: int, offset: float, size: float, step: float) -> Axis:
+    """Cells at the centres of their receptive fields, where cell i sees `size` input pixels from offset + i · step.
+
+    As in the paper, the centres are rounded to whole pixels of the mask where the sizes allow that.
+    """
+    ratio = max(1, round(input_pixels / pixels))
+    if input_pixels // ratio != pixels:
+        scale = input_pixels / pixels
+        return Axis(cells, pixels, (offset + size / 2) / scale - 0.5, step / scale)
+    centre = size // 2 + offset
+    return Axis(cells, pixels, float(centre / ratio if step % ratio else centre // ratio), float(step / ratio))

@@ -1,0 +1,98 @@
+"""Dissecting maps that have been computed already, by this library or by any other."""
+
+import math
+from typing import Any, Protocol, cast, runtime_checkable
+
+from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.loading import Data, load_concepts
+from dissectlib.counting.blocks import split_blocks
+from dissectlib.counting.geometry import Geometry, resized
+from dissectlib.counting.spool import Spool, spooled
+from dissectlib.counting.tally import tally
+from dissectlib.counting.thresholds import QUANTILE, check_quantile
+from dissectlib.dissection.masks import ConceptMasks
+from dissectlib.dissection.result import Dissection
+from dissectlib.dissection.storage import Settings, geometry_of
+from dissectlib.errors import InputError
+from dissectlib.processes import Processes
+
+
+@runtime_checkable
+class KnownMaps(Protocol):
+    """Maps that know where they came from, as `Maps` do."""
+
+    layer: str
+
+    def settings(self) -> dict[str, Any]: ...
+
+    def geometry(self, size: tuple[int, int]) -> Geometry: ...
+
+
+def dissect_maps(maps: Any, concepts: Data, *, quantile: float = QUANTILE, layer: str = "maps") -> Dissection:
+    """Dissect activations that you have already, from any framework.
+
+    Args:
+        maps: `Maps`, or anything with a `shape` and slicing by image. The axes are (image, unit, height, width), or
+            (image, unit) for a layer without positions. The images are in the order of the concept set's.
+        concepts: A `ConceptSet`, or a name or path that `load_concepts` knows.
+        quantile: The share of each unit's activations that lie above its threshold, from 0 to 1.
+        layer: A name for the result. `Maps` bring their own, along with a record of their network.
+
+    Example:
+        >>> concepts = dl.load_concepts("demo", count=60, size=64)
+        >>> noise = np.random.default_rng(0).random((60, 16, 8, 8))
+        >>> dl.dissect_maps(noise, concepts).iou.shape == (16, len(concepts.concepts))
+        True
+    """
+    check_quantile(quantile)
+    concepts = load_concepts(concepts)
+    shape = _checked_shape(maps, concepts)
+    source: dict[str, Any] = {"network": {"name": "given maps", "origin": None, "fingerprint": None}}
+    if isinstance(maps, KnownMaps):
+        source, layer = maps.settings(), maps.layer if layer == "maps" else layer
+    fingerprint = concepts.fingerprint()
+    settings = make_settings(concepts, fingerprint, quantile, maps_geometry(maps, concepts.mask_size), **source)
+    masks = ConceptMasks(concepts, fingerprint, split_blocks(shape[0], math.prod(shape[1:])))
+    masks.read(range(len(masks.blocks)))
+    with spooled(maps, layer, list(concepts.images["name"]), quantile) as spool:
+        return count_layer(spool, masks, settings, Processes())
+
+
+def maps_geometry(maps: Any, size: tuple[int, int]) -> Geometry:
+    """Where the cells of some maps lie on a mask of this size. Those of a plain array cover the whole of it."""
+    return maps.geometry(size) if isinstance(maps, KnownMaps) else resized((*map(int, maps.shape), 1, 1)[2:4], size)
+
+
+def make_settings(concepts: ConceptSet, fingerprint: str, quantile: float, geometry: Geometry, **more: Any) -> Settings:
+    settings = {
+        "quantile": float(quantile),
+        "upsampling": "bilinear",
+        "mask_size": list(concepts.mask_size),
+        "geometry": [list(axis) for axis in geometry],
+        "data": {"name": concepts.name, "origin": concepts.origin, "fingerprint": fingerprint},
+    }
+    return cast(Settings, settings | more)
+
+
+def count_layer(spool: Spool, masks: ConceptMasks, settings: Settings, processes: Processes) -> Dissection:
+    """The result of a layer whose spool is full."""
+    concepts, (thresholds, counts, top) = masks.concepts, tally(spool, masks, geometry_of(settings), processes)
+    names = tuple(concepts.images["name"])
+    return Dissection(spool.layer, concepts.categories, settings, names, concepts.concepts, thresholds, counts, top)
+
+
+def _checked_shape(maps: Any, concepts: ConceptSet) -> tuple[int, ...]:
+    """(image, unit, height, width)"""
+    shape = tuple(int(side) for side in getattr(maps, "shape", ()))
+    if len(shape) not in (2, 4) or shape[0] != len(concepts) or 0 in shape:
+        raise InputError(
+            f"The maps have the shape {shape}, but {concepts.name} needs ({len(concepts)}, units, height, width)."
+        )
+    shape = (*shape, 1, 1)[:4]
+    height, width = concepts.image_size
+    last_axis_is_long = shape[3] >= 16 and shape[3] / shape[2] > 3 * width / height
+    if last_axis_is_long and abs(shape[1] * width - shape[2] * height) < min(height, width):
+        raise InputError(
+            f"The maps have the shape {shape}, which looks channels-last. Move the units to the second axis."
+        )
+    return shape

@@ -1,0 +1,1 @@
+"""Running a network again, to see what its units do to its answers."""

@@ -1,0 +1,82 @@
+"""Applying a result's thresholds and labels to a new photograph."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from dissectlib.concepts.pictures import read_photograph
+from dissectlib.dissection.result import Dissection
+from dissectlib.dissection.scores import CUT
+from dissectlib.errors import InputError
+from dissectlib.networks.layers import Survey
+from dissectlib.networks.loading import Model, load_network
+from dissectlib.networks.network import Network
+from dissectlib.networks.running import Device, choose_device, reading
+
+
+def recorded_network(result: Dissection, network: Model | None) -> Network:
+    """The network that a result came from: the one given, or else loaded as it was."""
+    record = result.settings["network"]
+    if network is None and not record["origin"]:
+        raise InputError(
+            f"{result.layer} came from {record['name']}, which cannot be loaded by name. Pass it as network=."
+        )
+    loaded = load_network(**record["origin"] or {}) if network is None else load_network(network)
+    if record["fingerprint"] and loaded.fingerprint() != record["fingerprint"]:
+        raise InputError(f"{loaded.name} has other weights or preprocessing than {result.layer} was dissected with.")
+    return loaded
+
+
+class PhotographReader:
+    """Applies a result's thresholds and labels to new photographs."""
+
+    def __init__(self, result: Dissection, network: Model | None, device: Device) -> None:
+        if changes := result.settings.get("changes"):
+            raise InputError(
+                f"{result.layer} was dissected after {' and '.join(changes)} of its maps, so its units are not the "
+                "network's own. Dissect the layer as it is."
+            )
+        self.result, self.network, self.device = result, recorded_network(result, network), choose_device(device)
+        height, width = result.settings.get("input_size", [2 * side for side in result.settings["mask_size"]])
+        self.survey = Survey(self.network, (height, width))
+        self.layers = self.survey.resolve(result.settings.get("network_layer", result.layer))
+
+    def __call__(self, photograph: Image.Image, cut: float) -> pd.DataFrame:
+        pixels = np.asarray(photograph.resize(self.survey.size[::-1], Image.Resampling.BILINEAR))
+        with reading(self.network, self.layers, self.survey.size, self.device, channels_last=False) as read:
+            maps = read(pixels[None])[self.layers[0].name][0]
+        table = self.result.units.assign(activation=maps.max((1, 2))).query("iou > @cut and activation > threshold")
+        masks = self.result.geometry.upsample(maps[table.index]) > table["threshold"].to_numpy()[:, None, None]
+        table = table.assign(share=masks.mean((1, 2)), mask=pd.Series(list(masks), table.index, dtype=object))
+        return table[table["share"] > 0].sort_values("share", ascending=False)
+
+
+def firing_units(
+    result: Dissection,
+    photograph: str | Path | BinaryIO | np.ndarray,
+    *,
+    network: Model | None = None,
+    cut: float = CUT,
+    device: Device = None,
+) -> pd.DataFrame:
+    """Find the detectors that fire on a new photograph.
+
+    Args:
+        result: A `Dissection`, which gives the thresholds and the labels.
+        photograph: An image file, or uint8 RGB of shape (height, width, 3).
+        network: The network that was dissected. By default it is loaded again from the name in the result.
+        cut: The IoU above which a unit is a detector, from 0 to 1.
+        device: A torch device. By default, CUDA where there is one.
+
+    Returns:
+        By unit, widest first: the columns of `result.units`, its peak `activation`, the `share` of the picture that it
+        fires on, and its boolean `mask`.
+    """
+    if isinstance(photograph, np.ndarray):
+        picture = Image.fromarray(photograph).convert("RGB")
+    else:
+        picture = read_photograph(Path(photograph) if isinstance(photograph, str) else photograph)[0]
+    return PhotographReader(result, network, device)(picture, cut)

@@ -1,0 +1,104 @@
+"""The one table in which all methods and raters say what units detect: layer, unit, source, phrase and score."""
+
+import itertools
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from dissectlib.errors import InputError
+from dissectlib.tables import numbers, read_table
+
+COLUMNS = ["layer", "unit", "source", "phrase", "score"]
+NETWORK_DISSECTION, LAVISE, RATERS = "Network Dissection", "LaViSE", "raters"
+LabelTables: TypeAlias = pd.DataFrame | str | Path | Sequence[pd.DataFrame | str | Path]
+
+
+def label_table(layer: str, source: str, phrases: pd.Series, scores: pd.Series) -> pd.DataFrame:
+    """One source's phrases and scores, both indexed by unit, as a table of labels. A unit with no phrase has no row."""
+    table = pd.DataFrame({"phrase": phrases, "score": scores}).rename_axis("unit").dropna(subset="phrase")
+    return table.reset_index().assign(layer=layer, source=source)[COLUMNS]
+
+
+def tidy(phrase: str) -> str:
+    """One spelling for all phrases, so that they can be compared, and their form does not give away their source."""
+    return " ".join(unicodedata.normalize("NFKC", phrase).replace("_", " ").lower().split()).rstrip(".")
+
+
+def as_list(tables: LabelTables) -> Sequence[pd.DataFrame | str | Path]:
+    return [tables] if isinstance(tables, pd.DataFrame | str | Path) else tables
+
+
+def read_one(given: pd.DataFrame | str | Path) -> pd.DataFrame:
+    """One table with all the columns and `network`, indexed by line. `attrs["path"]` names it for messages."""
+    if isinstance(given, pd.DataFrame):
+        table, where, name = given.reset_index().astype(object).fillna(""), "The table of phrases", "table"
+        if not {"unit", "phrase"} <= set(table.columns):
+            raise InputError(f"{where} needs the columns unit and phrase.")
+    else:
+        table, where, name = read_table(given, ["unit", "phrase"]), str(given), Path(given).stem
+    table = table.reindex(columns=[*COLUMNS, "network", "method"], fill_value="").astype(str)
+    table.attrs["path"] = where
+    table = table.assign(
+        unit=numbers(table, "unit", whole=True),
+        source=[row.source or row.method or name for row in table.itertuples()],
+        phrase=table["phrase"].map(tidy),
+        score=numbers(table[table["score"] != ""], "score"),
+    )
+    return table[[*COLUMNS, "network"]]
+
+
+def one_spelling(sources: pd.Series) -> list[str]:
+    """Each source under the first of its spellings, because results are grouped by source."""
+    spellings = {tidy(name): name for name in (NETWORK_DISSECTION, RATERS)}
+    return [spellings.setdefault(tidy(name), name) for name in sources]
+
+
+def read_labels(tables: LabelTables) -> pd.DataFrame:
+    """Join tables of labels into one, with the columns layer, unit, source, phrase and score.
+
+    Args:
+        tables: One or more DataFrames or CSV files, such as those of `Dissection.labels`, `Explainer.labels` and
+            `Scorecard.phrases`. Each needs the columns unit and phrase. Without a source, a file's name stands for it.
+
+    Returns:
+        A row for each phrase, in lower case. A score means what its source means by it, and may be missing. If the
+        tables are of several networks, there is a column for that too.
+    """
+    if not (parts := [read_one(table) for table in as_list(tables)]):
+        return pd.DataFrame(columns=COLUMNS)
+    table = pd.concat(parts).query("phrase != ''")
+    table = table.assign(source=one_spelling(table["source"])).drop_duplicates().reset_index(drop=True)
+    return table if len(set(table["network"]) - {""}) > 1 else table[COLUMNS]
+
+
+def compare_labels(tables: LabelTables) -> pd.DataFrame:
+    """Count how often two sources give a unit the same phrase.
+
+    Args:
+        tables: Tables of labels, as for `read_labels`. Where a source has several phrases for a unit, its first counts.
+
+    Returns:
+        A row for each layer and pair of sources, with the `units` that both label, the share of them with the `same`
+        phrase, and the share that would be the same by `chance`, if the two sources' units were paired at random.
+
+    Example:
+        >>> ours = pd.DataFrame({"unit": [0, 1], "source": "ours", "phrase": ["dog", "sky"]})
+        >>> theirs = pd.DataFrame({"unit": [0, 1], "source": "theirs", "phrase": ["Dog", "sea"]})
+        >>> dl.compare_labels([ours, theirs])[["units", "same", "chance"]].to_numpy().tolist()
+        [[2.0, 0.5, 0.25]]
+    """
+    labels, rows = read_labels(tables), []
+    if "network" in labels:
+        raise InputError("These labels are of several networks, whose units differ. Compare one network at a time.")
+    for layer, part in labels.drop_duplicates(["layer", "unit", "source"]).groupby("layer", sort=False):
+        phrases = part.pivot(index="unit", columns="source", values="phrase")
+        for first, second in itertools.combinations(part["source"].unique(), 2):
+            both = phrases[[first, second]].dropna()
+            shares = both[first].value_counts(normalize=True) * both[second].value_counts(normalize=True)
+            same = (both[first] == both[second]).mean()
+            rows.append((layer, first, second, len(both), same, shares.sum() if len(both) else np.nan))
+    return pd.DataFrame(rows, columns=["layer", "first", "second", "units", "same", "chance"])

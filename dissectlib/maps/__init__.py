@@ -1,0 +1,1 @@
+"""A layer's maps over a set of images, and what turns maps into other maps."""

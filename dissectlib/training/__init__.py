@@ -1,0 +1,1 @@
+"""Training: the one loop that every notebook uses, and classifiers to dissect."""

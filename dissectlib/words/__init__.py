@@ -1,0 +1,1 @@
+"""Vocabularies, and the vectors that stand for their words."""

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+import dissectlib as dl
+from dissectlib import lavise, views
+from tests import nets
+
+
+@pytest.fixture
+def maps(network, concepts):
+    return dl.load_maps(network, concepts, layer="second", quantile=0.1)
+
+
+def test_maps_are_the_layers_output_and_cannot_be_changed(maps, network, concepts):
+    expected = nets.hooked(network, concepts, "second")
+    assert (maps.shape, maps.layer, maps.concepts) == (expected.shape, "second", concepts)
+    for index in (3, -1, slice(2, 9, 3), [4, 1], (slice(2), 1), (2, 3), (slice(None), slice(None, None, -1))):
+        np.testing.assert_allclose(maps[index], expected[index], atol=1e-5)
+    with pytest.raises(TypeError):
+        maps[0] = 0
+    maps[:2][:] = 0
+    np.testing.assert_allclose(np.asarray(maps), expected, atol=1e-5)
+
+
+def test_the_older_names_give_the_same_thing(maps, network, concepts):
+    assert isinstance(lavise.probe(network, concepts), dl.Maps)
+    assert isinstance(maps, lavise.Probe)
+    np.testing.assert_array_equal(dl.capture(network, concepts, layers=["second"])["second"], maps[:])
+
+
+def test_their_dissection_is_the_networks_and_knows_it(maps, result, network, concepts):
+    assert maps.dissection.iou.equals(result.iou)
+    assert maps.dissection.settings["network"] == result.settings["network"]
+    renamed = dl.dissect_maps(maps, concepts, quantile=0.1, layer="my name")
+    fired = [dl.firing_units(each, concepts.image(0), network=network, cut=0) for each in (renamed, result)]
+    assert list(fired[0].index) == list(fired[1].index) != []
+
+
+def test_maps_and_sets_split_alike_and_keep_their_images(maps, concepts):
+    for part, images in zip(maps.split(share=0.25, seed=3), concepts.split(share=0.25, seed=3), strict=True):
+        assert part.concepts.images.equals(images.images)
+        positions = [int(name.removesuffix(".png")) for name in images.images["name"]]
+        np.testing.assert_array_equal(part[:], maps[positions])
+    first, second = (set(part.images["name"]) for part in concepts.split(share=0.25))
+    assert (len(first), len(first | second), first & second) == (5, 20, set())
+    np.testing.assert_array_equal(maps.subset([5, 2, 7]).subset([2, 0])[:], maps[[7, 5]])
+    with pytest.raises(dl.InputError, match="leaves one part empty"):
+        maps.split(share=1)
+
+
+def test_rotated_maps_are_maps_whose_result_says_so(maps, network, concepts, tmp_path):
+    rotation = dl.Rotation(6, seed=2)
+    turned = rotation.apply(maps, 0.5)
+    assert isinstance(turned, dl.Maps)
+    np.testing.assert_allclose(turned[3], np.tensordot(rotation.power(0.5), maps[3], 1), atol=1e-5)
+    np.testing.assert_allclose(rotation.apply(turned.subset([4]), 0.5)[:], rotation.apply(maps, 1)[[4]], atol=1e-5)
+    assert len({maps.identity(), turned.identity(), rotation.apply(maps, 1).identity()}) == 3
+
+    turned.dissection.save(tmp_path)
+    result = dl.Dissection.load(tmp_path)
+    assert result.settings["changes"] == ["a random rotation (α = 0.5, seed 2)"]
+    assert "changes" not in maps.dissection.settings
+    assert result.iou.equals(dl.dissect_maps(rotation.apply(maps[:], 0.5), concepts, quantile=0.1).iou)
+    with pytest.raises(dl.InputError, match="not the network's own"):
+        dl.firing_units(result, concepts.image(0), network=network)
+
+
+def test_widgets_draw_the_same_from_maps_and_from_arrays(maps, concepts):
+    rotation = dl.Rotation(6)
+    result = rotation.apply(maps, 1).dissection
+    for draw in (
+        lambda each: views.threshold_explorer(each, concepts),
+        lambda each: views.rotation_explorer(each, rotation, concepts),
+        lambda each: views.overlap_explorer(result, rotation.apply(each, 1)),
+    ):
+        assert draw(maps).picture.value == draw(maps[:]).picture.value
