@@ -28,6 +28,9 @@ def _network_options(parser: argparse.ArgumentParser) -> None:
     add("--std", type=float, nargs="+", help="likewise")
     add("--layout", choices=["channels_first", "channels_last"], help="only where a message asks for it")
     add("--prefix-tokens", type=int, metavar="N", help="likewise: the tokens that stand before the patches")
+    add("--weights-key", metavar="KEY", help="which weights, if the checkpoint holds several, such as state_dict_ema")
+    add("--channel-order", choices=["rgb", "bgr"], help="default: what the model's library states")
+    add("--verify", action=argparse.BooleanOptionalAction, default=True, help="test where each layer's cells lie")
 
 
 def _preset_options(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,8 @@ from dissectlib import cache
 if TYPE_CHECKING:
     from dissectlib.workbook.presets import Variant
 
-_NETWORK_OPTIONS = ("weights", "pretrained", "seed", "size", "mean", "std", "layout", "prefix_tokens")
+_NETWORK_OPTIONS: tuple[str, ...] = ("weights", "pretrained", "seed", "size", "mean", "std", "layout", "prefix_tokens")
+_NETWORK_OPTIONS += ("weights_key", "channel_order", "verify")
 
 
 def say(text: object) -> None:
@@ -36,10 +37,6 @@ def dissect(
     concepts = dl.load_concepts(data, limit=limit, categories=categories)
     network = dl.load_network(model, **chosen)
     options["distributed"] |= int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
-    if options["distributed"] and not options["device"]:
-        import torch
-
-        options["device"] = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
     results = dl.dissect(network, concepts, layers=layers, **options)
     if options["distributed"]:
         import torch.distributed
@@ -62,7 +59,11 @@ def dissect(
 def list_layers(model: str, **options: Any) -> None:
     from dissectlib.networks.loading import load_network
 
-    say(load_network(model, **options).layers().to_string())
+    network = load_network(model, **options)
+    say(network.layers().to_string())
+    say("A cell is one position of a map. The figure is 1 where cells lie in place on the image, and 0.5 by chance.")
+    for note in network.hints.notes:
+        say(note)
 
 
 def build(recipe: Path, out: Path, workers: int | None) -> None:

@@ -23,7 +23,7 @@ SHARED = {
     dl.ConceptSet: {"check_images", "decode", "fingerprint", "origin", "rows"},
     dl.Dissection: {"concept_table", "counts", "geometry", "photographs", "thresholds", "top"},
     dl.Maps: {"changed", "changes", "geometry", "identity", "key", "peaks", "run", "settings", "thresholds"},
-    dl.Network: {"fingerprint", "hints", "origin"},
+    dl.Network: {"batch", "fingerprint", "hints", "origin", "run"},
     lavise.Explainer: {"name_pairs"},
     lavise.Words: {"row"},
     study.Study: {"items", "key", "patches", "results", "secret", "sets"},

@@ -19,6 +19,13 @@ class Axis(NamedTuple):
     pixels: int
     first: float
     step: float
+    bounded: bool = False  # the cells cover only a part of the mask, and nothing fires outside them
+
+    def covered(self) -> tuple[int, int]:
+        """The first pixel that the cells cover, and the one after the last."""
+        edges = self.first + np.array([-0.5, self.cells - 0.5]) * self.step
+        start, end = np.ceil(edges).clip(0, self.pixels) if self.bounded else (0, self.pixels)
+        return int(start), int(end)
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
         """For each pixel, the cell before it and how far it lies towards the next."""
@@ -27,7 +34,7 @@ class Axis(NamedTuple):
 
     def spans(self) -> Spans:
         before, weights = self.weights()
-        return Spans(np.searchsorted(before, np.arange(self.cells + 1)), weights)
+        return Spans(np.searchsorted(before, np.arange(self.cells + 1)).clip(*self.covered()), weights)
 
 
 class Geometry(NamedTuple):
@@ -35,7 +42,7 @@ class Geometry(NamedTuple):
     columns: Axis
 
     def upsample(self, maps: np.ndarray) -> np.ndarray:
-        """Maps (…, height, width) at the size of a mask, by bilinear interpolation.
+        """Maps (…, height, width) at the size of a mask, by bilinear interpolation, and -inf where they do not reach.
 
         This is for looking at a few maps. The tally gets the same masks without ever building the large maps.
         """
@@ -44,6 +51,9 @@ class Geometry(NamedTuple):
             before, weight = axis.weights()
             after, maps = np.minimum(before + 1, axis.cells - 1), maps.swapaxes(-1, -2)
             maps = maps[..., before] + (maps[..., after] - maps[..., before]) * weight
+        for axis in self:
+            (start, end), maps = axis.covered(), maps.swapaxes(-1, -2)
+            maps[..., :start] = maps[..., end:] = -np.inf
         return maps
 
 
@@ -51,6 +61,15 @@ def resized(grid: tuple[int, ...], mask_size: tuple[int, int]) -> Geometry:
     """A map stretched over the whole mask, as by a plain resize with `align_corners=False`."""
     steps = (pixels / cells for cells, pixels in zip(grid, mask_size, strict=True))
     return Geometry(*(Axis(n, m, (step - 1) / 2, step) for n, m, step in zip(grid, mask_size, steps, strict=True)))
+
+
+def framed(grid: tuple[int, ...], mask_size: tuple[int, int], extent: tuple[float, ...]) -> Geometry:
+    """A map stretched over a part of the mask. `extent` is its top, left, bottom and right, as shares of the sides."""
+    axes = []
+    for cells, pixels, start, end in zip(grid, mask_size, extent[:2], extent[2:], strict=True):
+        step = (end - start) * pixels / cells
+        axes.append(Axis(cells, pixels, start * pixels + (step - 1) / 2, step, bounded=True))
+    return Geometry(*axes)
 
 
 def anchored(cells: int, pixels: int, input_pixels: int, offset: float, size: float, step: float) -> Axis:

@@ -19,8 +19,9 @@ from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.run import UPSAMPLINGS, Run
 from dissectlib.dissection.storage import Settings
 from dissectlib.errors import InputError
+from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
-from dissectlib.networks.running import Device, Layer
+from dissectlib.networks.running import Layer
 from dissectlib.processes import Processes, TorchrunProcesses
 from dissectlib.threads import threaded
 
@@ -68,10 +69,11 @@ def dissect(
     for layer in run.layers:
         geometry = run.geometry(layer, run.concepts.mask_size, upsampling)
         settings[layer.name] = make_settings(
-            run.concepts, run.data_fingerprint, quantile, geometry, upsampling=upsampling, **run.settings()
+            run.concepts, run.data_fingerprint, quantile, geometry, upsampling=upsampling, **run.settings(layer)
         )
         folders[layer.name] = cache.location("results", run.key(layer), float(quantile), geometry)
-    task = np.array([int(cache.digest([folder.name for folder in folders.values()])[:15], 16)])
+    asked = [(run.task(layer), settings[layer.name]["geometry"]) for layer in run.layers]
+    task = np.array([int(cache.digest(asked, float(quantile))[:15], 16)])
     if processes.combine(task, "MIN") != processes.combine(task, "MAX"):
         raise InputError("The processes differ in their weights, data, layers or settings. Give them all the same.")
 

@@ -10,10 +10,10 @@ from dissectlib.counting.geometry import Geometry, resized
 from dissectlib.counting.spool import Spool, spooled
 from dissectlib.counting.tally import tally
 from dissectlib.counting.thresholds import QUANTILE, check_quantile
+from dissectlib.dissection.axes import checked_shape
 from dissectlib.dissection.masks import ConceptMasks
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.storage import Settings, geometry_of
-from dissectlib.errors import InputError
 from dissectlib.processes import Processes
 
 
@@ -46,7 +46,7 @@ def dissect_maps(maps: Any, concepts: Data, *, quantile: float = QUANTILE, layer
     """
     check_quantile(quantile)
     concepts = load_concepts(concepts)
-    shape = _checked_shape(maps, concepts)
+    shape = checked_shape(maps, concepts, known=isinstance(maps, KnownMaps))
     source: dict[str, Any] = {"network": {"name": "given maps", "origin": None, "fingerprint": None}}
     if isinstance(maps, KnownMaps):
         source, layer = maps.settings(), maps.layer if layer == "maps" else layer
@@ -68,7 +68,7 @@ def make_settings(concepts: ConceptSet, fingerprint: str, quantile: float, geome
         "quantile": float(quantile),
         "upsampling": "bilinear",
         "mask_size": list(concepts.mask_size),
-        "geometry": [list(axis) for axis in geometry],
+        "geometry": [[*axis[:4], *[1] * axis.bounded] for axis in geometry],
         "data": {"name": concepts.name, "origin": concepts.origin, "fingerprint": fingerprint},
     }
     return cast(Settings, settings | more)
@@ -79,20 +79,3 @@ def count_layer(spool: Spool, masks: ConceptMasks, settings: Settings, processes
     concepts, (thresholds, counts, top) = masks.concepts, tally(spool, masks, geometry_of(settings), processes)
     names = tuple(concepts.images["name"])
     return Dissection(spool.layer, concepts.categories, settings, names, concepts.concepts, thresholds, counts, top)
-
-
-def _checked_shape(maps: Any, concepts: ConceptSet) -> tuple[int, ...]:
-    """(image, unit, height, width)"""
-    shape = tuple(int(side) for side in getattr(maps, "shape", ()))
-    if len(shape) not in (2, 4) or shape[0] != len(concepts) or 0 in shape:
-        raise InputError(
-            f"The maps have the shape {shape}, but {concepts.name} needs ({len(concepts)}, units, height, width)."
-        )
-    shape = (*shape, 1, 1)[:4]
-    height, width = concepts.image_size
-    last_axis_is_long = shape[3] >= 16 and shape[3] / shape[2] > 3 * width / height
-    if last_axis_is_long and abs(shape[1] * width - shape[2] * height) < min(height, width):
-        raise InputError(
-            f"The maps have the shape {shape}, which looks channels-last. Move the units to the second axis."
-        )
-    return shape

@@ -10,11 +10,12 @@ import numpy as np
 from dissectlib import cache
 from dissectlib.concepts.loading import Data, load_concepts
 from dissectlib.counting.blocks import split_blocks
-from dissectlib.counting.geometry import Geometry, anchored, resized
+from dissectlib.counting.geometry import Geometry, anchored, framed, resized
 from dissectlib.errors import InputError
+from dissectlib.networks.devices import Device, choose_device
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
-from dissectlib.networks.running import Device, Layer, choose_device, reading
+from dissectlib.networks.running import Layer, reading
 from dissectlib.progress import track
 from dissectlib.threads import threaded
 
@@ -29,29 +30,34 @@ class Run:
         self.concepts, self.network = load_concepts(concepts), load_network(network)
         self.survey = Survey(self.network, self.concepts.image_size)
         self.layers = self.survey.resolve(layers)
-        self.data_fingerprint, self.network_fingerprint = self.concepts.fingerprint(), self.network.fingerprint()
+        self.data_fingerprint, self.network_fingerprint = self.concepts.fingerprint(), self.survey.fingerprint
         self.image_names = list(self.concepts.images["name"])
 
-    def key(self, layer: Layer) -> str:
-        """A digest of everything that one layer's maps depend on."""
-        place = layer.module, layer.call, layer.path, layer.layout, layer.shape
-        return cache.digest(self.network_fingerprint, self.survey.key(), self.data_fingerprint, place)
+    def task(self, layer: Layer) -> str:
+        """A digest of what one layer's maps depend on, which is the same on every machine."""
+        return cache.digest(self.network_fingerprint, self.survey.key(), self.data_fingerprint, layer.tap, layer.layout)
 
-    def settings(self) -> dict[str, Any]:
-        """What a result records of the network and its input."""
-        network = self.network
+    def key(self, layer: Layer) -> str:
+        """The name of one layer's maps in the cache, which also covers what the layer was seen to do."""
+        return cache.digest(self.task(layer), layer.behaviour)
+
+    def settings(self, layer: Layer) -> dict[str, Any]:
+        """What a result records of the network, its input and the layer."""
+        network, hints = self.network, self.network.hints
         record = {"name": network.name, "origin": network.origin, "fingerprint": self.network_fingerprint}
-        sizes = {"input_size": self.survey.size, "mean": network.mean, "std": network.std}
-        return {"network": record} | {name: list(values) for name, values in sizes.items()}
+        lists = {"input_size": self.survey.size, "mean": network.mean, "std": network.std, "notes": hints.notes}
+        words = {"network": record, "channel_order": hints.channel_order, "cells": layer.finding}
+        sketch = {"behaviour": self.survey.output(layer.tap).sketch} if layer.steady else {}
+        return words | sketch | {name: list(values) for name, values in lists.items()}
 
     def geometry(self, layer: Layer, size: tuple[int, int], upsampling: str = "bilinear") -> Geometry:
         """Where a layer's cells lie on a mask of this size."""
         grid, field = layer.shape[1:], layer.field
         if upsampling == "bilinear" or grid == (1, 1):
-            return resized(grid, size)
-        if field is None or not field.regular or field.grid != grid:
+            return framed(grid, size, layer.layout.extent) if layer.layout.extent else resized(grid, size)
+        if field is None or not field.regular or field.grid != grid or layer.layout.order:
             raise InputError(
-                f"Layer {layer.name!r} comes after upsampling, adaptive pooling or merged patches, where receptive "
+                f"Layer {layer.name!r} comes after upsampling, a crop, a flip or merged patches, where receptive "
                 "fields cannot be followed. Use upsampling='bilinear'."
             )
         sides = zip(grid, size, self.survey.size, field.offset, field.size, field.step, strict=True)

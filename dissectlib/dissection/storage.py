@@ -44,13 +44,18 @@ class Settings(TypedDict):
     input_size: NotRequired[_Size]
     mean: NotRequired[list[float]]
     std: NotRequired[list[float]]
+    channel_order: NotRequired[str]
+    notes: NotRequired[list[str]]  # what was chosen for the user: which weights, which preprocessing
+    cells: NotRequired[str]  # what the test of their places found
+    behaviour: NotRequired[list[float]]  # a sketch of the layer's answer to a fixed image
     network_layer: NotRequired[str]  # the layer's name in the network, whatever the result is called
     changes: NotRequired[list[str]]  # what was done to its maps, such as a rotation; the units are then not its own
 
 
 def geometry_of(settings: Settings) -> Geometry:
-    rows, columns = (Axis(int(cells), int(pixels), first, step) for cells, pixels, first, step in settings["geometry"])
-    return Geometry(rows, columns)
+    return Geometry(
+        *(Axis(int(axis[0]), int(axis[1]), axis[2], axis[3], any(axis[4:])) for axis in settings["geometry"])
+    )
 
 
 class ConceptColumns(BaseModel):

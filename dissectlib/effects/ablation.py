@@ -10,9 +10,10 @@ from scipy.special import expit, softmax
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import Data, load_concepts
 from dissectlib.errors import InputError
+from dissectlib.networks.devices import Device, choose_device
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
-from dissectlib.networks.running import Device, choose_device, outputs
+from dissectlib.networks.running import outputs
 from dissectlib.progress import track
 
 
@@ -40,7 +41,7 @@ def predict(
         raise InputError("layer and change go together. Give both, or neither.")
     loaded, images = load_network(network), load_concepts(concepts)
     survey = Survey(loaded, images.image_size)
-    layers = survey.resolve(layer) if layer else []
+    layers = survey.resolve(layer, placed=False) if layer else []
     return outputs(loaded, _batches(images), survey.size, choose_device(device), layers, change or torch.clone)
 
 
@@ -76,7 +77,7 @@ def ablate(
     """
     loaded, images = load_network(network), load_concepts(concepts)
     survey = Survey(loaded, images.image_size)
-    layers = survey.resolve(layer)
+    layers = survey.resolve(layer, placed=False)
     chosen, width = sorted(set(map(int, units))), layers[0].shape[0]
     if not chosen or chosen[0] < 0 or chosen[-1] >= width or 2 * len(chosen) > width or repeats < 1:
         raise InputError(

@@ -1,7 +1,7 @@
 """Applying a result's thresholds and labels to a new photograph."""
 
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,12 @@ from dissectlib.concepts.pictures import read_photograph
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.scores import CUT
 from dissectlib.errors import InputError
+from dissectlib.networks.behaviour import alike
+from dissectlib.networks.devices import Device, choose_device
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
 from dissectlib.networks.network import Network
-from dissectlib.networks.running import Device, choose_device, reading
+from dissectlib.networks.running import reading
 
 
 def recorded_network(result: Dissection, network: Model | None) -> Network:
@@ -24,7 +26,13 @@ def recorded_network(result: Dissection, network: Model | None) -> Network:
         raise InputError(
             f"{result.layer} came from {record['name']}, which cannot be loaded by name. Pass it as network=."
         )
-    loaded = load_network(**record["origin"] or {}) if network is None else load_network(network)
+    settings: Any = result.settings
+    fed = {key: settings[key] for key in ("mean", "std") if key in settings}
+    fed["channel_order"] = settings.get("channel_order", "rgb")  # which is all that format 1 knew
+    if network is None:
+        loaded = load_network(**fed | (record["origin"] or {}))
+    else:
+        loaded = load_network(network, **{} if isinstance(network, Network) or "mean" not in fed else fed)
     if record["fingerprint"] and loaded.fingerprint() != record["fingerprint"]:
         raise InputError(f"{loaded.name} has other weights or preprocessing than {result.layer} was dissected with.")
     return loaded
@@ -43,6 +51,12 @@ class PhotographReader:
         height, width = result.settings.get("input_size", [2 * side for side in result.settings["mask_size"]])
         self.survey = Survey(self.network, (height, width))
         self.layers = self.survey.resolve(result.settings.get("network_layer", result.layer))
+        before, now = result.settings.get("behaviour"), self.survey.output(self.layers[0].tap).sketch
+        if before and not alike(before, now, self.network.module):
+            raise InputError(
+                f"{self.network.name} has the weights that {result.layer} was dissected with, but answers differently: "
+                "its code, a hook or an adapter has changed. Restore that, or dissect it again."
+            )
 
     def __call__(self, photograph: Image.Image, cut: float) -> pd.DataFrame:
         pixels = np.asarray(photograph.resize(self.survey.size[::-1], Image.Resampling.BILINEAR))

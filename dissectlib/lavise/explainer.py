@@ -24,6 +24,7 @@ from dissectlib.labels import LAVISE, label_table
 from dissectlib.lavise.attention import METHODS, pooled, top_pairs
 from dissectlib.lavise.regions import region_features
 from dissectlib.maps.maps import Maps
+from dissectlib.networks.devices import seeded
 from dissectlib.training.loop import fit
 from dissectlib.words.vectors import Words, as_word
 
@@ -251,8 +252,7 @@ def train_explainer(
     inputs = torch.tensor(features[names.isin(taught)])
     targets = torch.tensor(names[names.isin(taught)].map({label: i for i, label in enumerate(shown)}).to_numpy())
 
-    with torch.random.fork_rng(devices=[]):
-        torch.random.default_generator.manual_seed(seed)
+    with seeded(seed):
         head = _Head(inputs.shape[1], vectors.shape[1], recipe)
 
     frequencies = targets.bincount()

@@ -19,8 +19,8 @@ from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.run import Run
 from dissectlib.maps.changes import Change, ChangedArray
 from dissectlib.maps.storing import stored_maps
+from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
-from dissectlib.networks.running import Device
 from dissectlib.processes import Processes
 from dissectlib.sampling import split_positions
 
@@ -111,12 +111,12 @@ class Maps:
     def settings(self) -> dict[str, Any]:
         """What a result records of where these maps came from."""
         changes = {"changes": [change.description for change in self.changes]} if self.changes else {}
-        return self.run.settings() | {"network_layer": self.layer} | changes
+        return self.run.settings(self.run.layers[0]) | {"network_layer": self.layer} | changes
 
     def identity(self) -> str:
         """A digest of the units, whatever the images."""
         layer, changes = self.run.layers[0], [change.key for change in self.changes]
-        return cache.digest(self.run.network_fingerprint, layer.module, layer.call, layer.path, *changes)
+        return cache.digest(self.run.network_fingerprint, *layer.tap, *changes)
 
     def key(self) -> str:
         """A digest of the units and the images."""

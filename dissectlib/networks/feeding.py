@@ -1,10 +1,14 @@
 """A module together with the way in which images are turned into its input."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional
+
+from dissectlib import cache
+from dissectlib.networks.tracing import tensor_digest
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,10 @@ class Hints:
     aliases: dict[str, str] = field(default_factory=dict)  # other names for layers
     defaults: tuple[str, ...] = ()  # the layers to dissect
     classes: tuple[str, ...] = ()  # the names of its outputs
+    verify: bool = True  # whether a layer must pass the test of where its cells lie
+    channel_order: str = "rgb"
+    arguments: dict[str, bool] = field(default_factory=dict)  # that its forward pass needs besides the images
+    notes: tuple[str, ...] = ()  # what was chosen for the user, in sentences that a result records
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,4 +51,26 @@ class PreparedModule:
             batch = functional.interpolate(batch, size, mode="bilinear", antialias=True)
         if len(self.mean) == 1:
             batch = (batch * torch.tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(1, keepdim=True)
+        elif self.hints.channel_order == "bgr":
+            batch = batch.flip(1)
         return batch.sub_(torch.tensor(self.mean).view(-1, 1, 1)).div_(torch.tensor(self.std).view(-1, 1, 1))
+
+    def batch(
+        self, images: np.ndarray, size: tuple[int, int], device: torch.device, channels_last: bool = False
+    ) -> torch.Tensor:
+        """The module's input on a device, in the precision of its first weights."""
+        kinds = (parameter.dtype for parameter in self.module.parameters() if parameter.is_floating_point())
+        batch = self.prepare(images, size).to(device, next(kinds, torch.float32))
+        return batch.contiguous(memory_format=torch.channels_last if channels_last else torch.contiguous_format)
+
+    def run(self, batch: torch.Tensor) -> Any:
+        return self.module(batch, **self.hints.arguments)
+
+    def fingerprint(self) -> str:
+        """A digest of the weights as they are now, since a module can be trained on, and of the preprocessing.
+
+        Saved results recognise their network by it, so it must stay the same from one release to the next.
+        """
+        tensors = [*self.module.named_parameters(), *self.module.named_buffers()]
+        weights = [(name, tensor_digest(tensor)) for name, tensor in tensors if "num_batches_tracked" not in name]
+        return cache.digest(weights, self.mean, self.std, self.size, *{self.hints.channel_order} - {"rgb"})

@@ -1,30 +1,24 @@
-"""Naming a network's layers. One pass on a single image shows what each module returns, and how often."""
+"""Naming a network's layers, and giving out only those whose cells are known to lie on the image."""
 
-import math
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
 
-import numpy as np
 import pandas as pd
-import torch
 
 from dissectlib import cache
 from dissectlib.errors import InputError, nearest
+from dissectlib.networks.calls import Call, Output, first_pass
 from dissectlib.networks.feeding import PreparedModule
-from dissectlib.networks.running import Layer, borrowed, feed
-from dissectlib.networks.tracing import Field, Tracer, tensors_in
+from dissectlib.networks.findings import Findings
+from dissectlib.networks.layouts import Layout, possible_layouts
+from dissectlib.networks.placement import UNTESTED, Finding, Question, find_places
+from dissectlib.networks.running import Layer, Tap
+from dissectlib.networks.stages import default_calls
 
-LAYOUTS = ("channels_first", "channels_last")
 _NAME = re.compile(r"(.*?)(?:#(\d+))?((?:\[[^\]]*\])*)", re.DOTALL)
-
-
-class _Output(NamedTuple):
-    shape: tuple[int, ...]
-    field: Field | None
-    identity: int
 
 
 class Survey:
@@ -32,176 +26,174 @@ class Survey:
 
     def __init__(self, network: PreparedModule, image_size: int | tuple[int, int]) -> None:
         self.network = network
-        image_size = (image_size, image_size) if isinstance(image_size, int) else image_size
-        for size in (
-            [network.size] if network.size else dict.fromkeys([image_size, network.hints.native_size or image_size])
-        ):
-            self.size = size
-            try:
-                self._run()
-                return
-            except InputError:
-                raise
-            except (RuntimeError, AssertionError, ValueError) as error:
-                cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"{network.name} fails on an image of {self.size[1]} × {self.size[0]} px ({cause}). "
-            "Give the size that it takes, as size= of load_network or --size."
-        )
+        self._pass = first_pass(network, (image_size, image_size) if isinstance(image_size, int) else image_size)
+        self.size = self._pass.size
 
-    def _run(self) -> None:
-        module = self.network.module
-        device = next(module.parameters(), torch.empty(0)).device
-        pixels = np.random.default_rng(0).integers(256, size=(1, *self.size, 3), dtype=np.uint8)
-        image = feed(module, self.network.prepare(pixels), device).contiguous()
-        tracer = Tracer(image)
-        self._calls: dict[str, list[dict[str, _Output]]] = defaultdict(list)  # in the order in which modules finish
-
-        def hook(name: str) -> Callable[..., None]:
-            def record(_module: torch.nn.Module, _inputs: Any, output: Any) -> None:
-                found = {path: _Output(tuple(t.shape), tracer.field(t), id(t)) for path, t in tensors_in(output)}
-                # What does not depend on the image, such as a padding mask or a position code, is no layer.
-                self._calls[name].append({path: each for path, each in found.items() if each.field} or found)
-
-            return record
-
-        with borrowed(module, device), ExitStack() as hooks:
-            for name, part in module.named_modules():
-                if isinstance(part, torch.jit.ScriptModule):
-                    raise InputError(
-                        f"{self.network.name} is TorchScript, whose layers are closed. Give the nn.Module."
-                    )
-                if name:
-                    hooks.enter_context(part.register_forward_hook(hook(name)))
-            with torch.no_grad(), tracer:
-                module(image)
-        self._computation = tracer.sha.hexdigest()
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.network.fingerprint()
 
     def key(self) -> str:
         """Covers what the network's fingerprint does not: the computation, and the size that it ran at."""
         kinds = [(name, type(part).__name__) for name, part in self.network.module.named_modules()]
-        return cache.digest(self._computation, kinds, self.size)
+        return cache.digest(self._pass.digest, kinds, self.size)
 
-    def resolve(self, names: str | Sequence[str] | None) -> list[Layer]:
-        """The named layers, or the default ones."""
-        names = [names] if isinstance(names, str) else list(dict.fromkeys(names or self._defaults()))
+    def output(self, tap: Tap) -> Output:
+        """What a layer gave for the fixed image."""
+        return self._call(tap).outputs[tap.path]
+
+    def resolve(self, names: str | Sequence[str] | None, *, placed: bool = True) -> list[Layer]:
+        """The named layers, or the default ones. Work that lays nothing on the image need not have them `placed`."""
+        names = [names] if isinstance(names, str) else list(dict.fromkeys(names or self._defaults))
         if not names:
-            raise InputError(
-                f"{self.network.name} has no evident stages. Name some of: {', '.join(self.table().index)}."
-            )
-        return [self._layer(str(name)) for name in names]
-
-    def table(self) -> pd.DataFrame:
-        defaults = {self.network.hints.aliases.get(name, name) for name in self._defaults()}
-        aliases = {name: alias for alias, name in self.network.hints.aliases.items()}
-        kinds = {name: type(part).__name__ for name, part in self.network.module.named_modules()}
-        rows = [
-            (x.name, kinds[x.module], *x.shape, x.name in defaults, aliases.get(x.name, "")) for x in self._readable()
-        ]
-        columns = ["layer", "kind", "units", "height", "width", "default", "alias"]
-        return pd.DataFrame(rows, columns=columns).set_index("layer")
-
-    def _readable(self) -> list[Layer]:
-        layers = []
-        for module, calls in self._calls.items():
-            for call, outputs in enumerate(calls, 1):
-                for path in outputs:
-                    with suppress(InputError):
-                        layers.append(self._layer(module + f"#{call}" * (len(calls) > 1) + path * (len(outputs) > 1)))
+            raise InputError(f"{self.network.name} has no evident stages. {self._working()}")
+        taps = {str(name): self._tap(str(name)) for name in names}
+        findings, layers = self._find(taps.values()), []
+        for name, tap in taps.items():
+            finding, behaviour = findings[tap]
+            if placed and not finding.layout:
+                raise InputError(
+                    f"{self._where(name)} cannot be laid on the image: {finding.text}. Its tokens may be shuffled, "
+                    f"dropped or in windows, or it may be an attention matrix. {self._working()} "
+                    "To take the cells as they come, give verify=False to load_network, or --no-verify."
+                )
+            self._warn(name, finding, placed)
+            layout = finding.layout or self._layouts[tap][0]
+            layers.append(Layer(name, tap, layout, self.output(tap).field, finding.text, finding.steady, behaviour))
         return layers
 
-    def _layer(self, name: str) -> Layer:
+    def table(self) -> pd.DataFrame:
+        defaults = {self._tap(name) for name in self._defaults}
+        aliases = {name: alias for alias, name in self.network.hints.aliases.items()}
+        kinds = {name: type(part).__name__ for name, part in self.network.module.named_modules()}
+        rows = []
+        for tap, (finding, _) in self._find(self._layouts).items():
+            name, shape = self._name(tap), (finding.layout or self._layouts[tap][0]).shape
+            cells = ("" if finding.layout else "refused: ") + finding.text + ("" if finding.steady else "; random")
+            rows.append((name, kinds[tap.module], *shape, tap in defaults, aliases.get(name, ""), cells))
+        columns = ["layer", "kind", "units", "height", "width", "default", "alias", "cells"]
+        return pd.DataFrame(rows, columns=columns).set_index("layer")
+
+    def _warn(self, name: str, finding: Finding, placed: bool) -> None:
+        if not finding.steady:
+            warnings.warn(
+                f"{self._where(name)} answers differently when it gets the same image twice: it is random in "
+                "evaluation mode, or depends on the other images of a batch. Its results will not repeat.",
+                stacklevel=1,
+            )
+        if placed and finding.text == UNTESTED:
+            warnings.warn(f"{self._where(name)} hardly depends on the image: {UNTESTED}.", stacklevel=1)
+        if placed and finding.layout and finding.layout.extent:
+            warnings.warn(
+                f"{self._where(name)} does not cover the image evenly, because of a crop, padding or unpadded "
+                f"convolutions. Its cells are laid where they belong: {finding.text}.",
+                stacklevel=1,
+            )
+
+    def _where(self, name: str) -> str:
+        return f"Layer {name!r} of {self.network.name}"
+
+    def _working(self) -> str:
+        placed = [tap for tap, (finding, _) in self._find(self._layouts).items() if finding.layout]
+        names = self._defaults or [self._name(tap) for tap in placed][:20]
+        return f"Layers that work: {', '.join(names) or 'none'}. `dissectlib layers` or Network.layers lists all."
+
+    def _call(self, tap: Tap) -> Call:
+        return self._pass.calls[tap.module][tap.call - 1]
+
+    def _name(self, tap: Tap) -> str:
+        repeated, several = len(self._pass.calls[tap.module]) > 1, len(self._call(tap).outputs) > 1
+        return tap.module + f"#{tap.call}" * repeated + tap.path * several
+
+    def _tap(self, name: str) -> Tap:
         match = _NAME.fullmatch(self.network.hints.aliases.get(name, name))
         assert match
-        module, call, path = match[1], int(match[2] or 0), match[3]
-        where = f"Layer {name!r} of {self.network.name}"
-        if module not in self._calls:
+        module, call, path, where = match[1], int(match[2] or 0), match[3], self._where(name)
+        if module not in self._pass.calls:
             idle = module and module in dict(self.network.module.named_modules())
-            valid = nearest(name, [*self._calls, *self.network.hints.aliases])
+            valid = nearest(name, [*self._pass.calls, *self.network.hints.aliases])
             raise InputError(f"{where} {'never runs' if idle else 'does not exist'}. The nearest valid names: {valid}.")
-        calls = self._calls[module]
+        calls = self._pass.calls[module]
         if call > len(calls) or (len(calls) > 1 and not call):
             raise InputError(
                 f"{where} runs {len(calls)} times in a pass. Choose one: '{module}#1' to '{module}#{len(calls)}'."
             )
-        outputs = calls[max(call, 1) - 1]
+        outputs = calls[max(call, 1) - 1].outputs
         if not path and len(outputs) == 1:
             (path,) = outputs
         if path not in outputs:
             stem = module + f"#{call}" * bool(call)
             choices = ", ".join(f"'{stem}{path}' {output.shape[1:]}" for path, output in outputs.items())
             raise InputError(f"{where} returns {len(outputs)} tensors. Choose one: {choices or 'there is none'}.")
-        layout, shape = self._arrange(outputs[path], where)
-        return Layer(name, module, max(call, 1), path, layout, shape, outputs[path].field)
+        try:
+            possible_layouts(outputs[path], self.network, self._pass, where)
+        except InputError as error:
+            raise InputError(f"{error} {self._working()}") from None
+        return Tap(module, max(call, 1), path)
 
-    def _arrange(self, output: _Output, where: str) -> tuple[str, tuple[int, int, int]]:
-        shape, field = output.shape[1:], output.field
-        if output.shape[:1] != (1,) or not 1 <= len(shape) <= 3 or 0 in shape:
-            raise InputError(f"{where} gives {output.shape} for one image, which is no set of maps. Choose another.")
-        if len(shape) == 1:
-            return "flat", (shape[0], 1, 1)
-        if len(shape) == 2:
-            return "tokens", (shape[1], *self._token_grid(shape[0], field, where))
-        readings = {"channels_first": (shape[0], shape[1], shape[2]), "channels_last": (shape[2], shape[0], shape[1])}
-        if field and field.upright:
-            return "channels_first", readings["channels_first"]
-        fitting = [layout for layout, reading in readings.items() if field and reading[1:] in _halvings(field.grid)]
-        fitting = fitting or [layout for layout, reading in readings.items() if self._has_aspect(*reading[1:])]
-        if len(fitting) == 1 and (field is None or field.grid != self.size or not self.network.hints.layout):
-            return fitting[0], readings[fitting[0]]
-        if self.network.hints.layout:
-            return self.network.hints.layout, readings[self.network.hints.layout]
-        raise InputError(
-            f"{where} gives {shape}, and it is not evident which axis holds the units. "
-            "Say so with layout='channels_first' or 'channels_last' in load_network, or --layout."
-        )
+    @cached_property
+    def _layouts(self) -> dict[Tap, list[Layout]]:
+        """For every output whose shape could be that of maps, the ways in which it could."""
+        layouts = {}
+        for calls in self._pass.calls.values():
+            for call in calls:
+                for path, output in call.outputs.items():
+                    with suppress(InputError):
+                        tap = Tap(call.module, call.number, path)
+                        layouts[tap] = possible_layouts(output, self.network, self._pass, "")
+        return layouts
 
-    def _has_aspect(self, height: int, width: int) -> bool:
-        return abs(height * self.size[1] - width * self.size[0]) < max(self.size)
+    def _kin(self, tap: Tap) -> list[Tap]:
+        """The first few outputs that must have their tokens in this one's order."""
+        output = self.output(tap)
+        if len(self._layouts[tap][0].axes) == 4 and output.field and output.field.local:
+            return []
+        return self._families.get(output.kin, [])[:3]
 
-    def _token_grid(self, count: int, field: Field | None, where: str) -> tuple[int, int]:
-        prefix = self.network.hints.prefix_tokens
-        grids = _halvings(field.grid) if field else []
-        if prefix is not None and (field is None or field.grid == self.size):  # patches cut without a convolution
-            height = round(math.sqrt(max(count - prefix, 1) * self.size[0] / self.size[1])) or 1
-            grids = [(height, max(1, round(height * self.size[1] / self.size[0])))]
-        for height, width in grids:
-            if count - height * width in (0, prefix):
-                return height, width
-        raise InputError(
-            f"{where} gives {count} tokens, which fill no grid of its patches. If class or register tokens come first, "
-            "give their number as prefix_tokens= of load_network or --prefix-tokens; if not, choose another layer."
-        )
+    @cached_property
+    def _families(self) -> dict[str, list[Tap]]:
+        families: dict[str, list[Tap]] = {}
+        for tap in self._layouts:
+            if kin := self.output(tap).kin:
+                families.setdefault(kin, []).append(tap)
+        return families
 
+    @cached_property
+    def _findings(self) -> Findings:
+        hints = self.network.hints
+        return Findings(self.network.module, [self.fingerprint, self.key(), hints.layout, hints.prefix_tokens])
+
+    def _find(self, taps: Iterable[Tap]) -> dict[Tap, tuple[Finding, str]]:
+        """What the test finds for each layer, and the name of its behaviour. Those not in the cache are tested now."""
+        taps = list(taps)
+        if new := [tap for tap in taps if not self._findings.get(tap, self.output(tap).sketch)]:
+            wanted = dict.fromkeys(each for tap in new for each in (tap, *self._kin(tap)))
+            questions = {tap: Question(self.output(tap), self._layouts[tap], self._kin(tap)) for tap in wanted}
+            found = find_places(self.network, self.size, questions)
+            self._findings.add({tap: (self.output(tap).sketch, finding) for tap, finding in found.items()})
+        known = {tap: record for tap in taps if (record := self._findings.get(tap, self.output(tap).sketch))}
+        if self.network.hints.verify:
+            return known
+        return {tap: (self._as_it_comes(tap, finding), behaviour) for tap, (finding, behaviour) in known.items()}
+
+    def _as_it_comes(self, tap: Tap, finding: Finding) -> Finding:
+        return Finding(self._layouts[tap][0], "taken as they come, unverified", finding.steady)
+
+    @cached_property
     def _defaults(self) -> list[str]:
-        """A CNN's last four stages, or four evenly spaced blocks of a transformer."""
         if self.network.hints.defaults:
             return list(self.network.hints.defaults)
-        layers = [layer for layer in self._readable() if layer.shape[1:] != (1, 1)]
-        layers = [layer for layer in layers if "backbone" in layer.module] or layers
-        parts = dict(self.network.module.named_modules())
-        learned = [layer for layer in layers if list(parts[layer.module].parameters(recurse=False))]
-        stages: list[Layer] = []
-        for grid in dict.fromkeys(layer.shape[1:] for layer in learned):
-            same = [
-                layer
-                for layer in layers
-                if layer.shape[1:] == grid and "Pool" not in type(parts[layer.module]).__name__
-            ]
-            # The last to finish, unless it is a container around earlier stages, or only the start of the next block.
-            own = [layer for layer in same if not any(stage.module.startswith(f"{layer.module}.") for stage in stages)]
-            whole = [layer for layer in own if sum(p.ndim > 1 for p in parts[layer.module].parameters()) > 1]
-            stages += (whole or own)[-1:]
-        if len(stages) == 1:
-            blocks = defaultdict(list)
-            for layer in layers:
-                if layer.layout == "tokens" and (parent := layer.module.rpartition(".")[0]):
-                    blocks[parent, type(parts[layer.module])].append(layer)
-            if len(longest := max(blocks.values(), key=len, default=[])) > 1:
-                stages = [longest[math.ceil(len(longest) * quarter / 4) - 1] for quarter in (1, 2, 3, 4)]
-        return list(dict.fromkeys(layer.name for layer in stages[-4:]))
+        likely = {tap: layouts[0] for tap, layouts in self._layouts.items()}
+        chosen = self._stages(likely)
+        # Usually the shapes tell the truth, and only those few layers need the test.
+        if not all(f.layout and f.layout.shape == likely[tap].shape for tap, (f, _) in self._find(chosen).items()):
+            chosen = self._stages({tap: f.layout for tap, (f, _) in self._find(likely).items() if f.layout})
+        return [self._name(tap) for tap in chosen]
 
-
-def _halvings(grid: tuple[int, ...]) -> list[tuple[int, int]]:
-    """A grid of patches, and what merging them in pairs makes of it."""
-    return [(math.ceil(grid[0] / 2**times), math.ceil(grid[-1] / 2**times)) for times in range(4)]
+    def _stages(self, layouts: dict[Tap, Layout]) -> list[Tap]:
+        main: dict[Call, Tap] = {}  # each call's first output that has positions
+        for tap, layout in layouts.items():
+            if layout.shape[1:] != (1, 1):
+                main.setdefault(self._call(tap), tap)
+        grids = {call: layouts[tap].shape[1:] for call, tap in main.items()}
+        return [main[call] for call in default_calls(self.network.module, self._pass.root, grids.get)]

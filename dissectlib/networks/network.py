@@ -5,10 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from dissectlib import cache
 from dissectlib.networks.feeding import PreparedModule
 from dissectlib.networks.layers import Survey
-from dissectlib.networks.tracing import tensor_digest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +28,9 @@ class Network(PreparedModule):
         return f"{self.name}: {type(self.module).__name__} with {count:,} parameters"
 
     def layers(self, size: int | tuple[int, int] = 224) -> pd.DataFrame:
-        """List every layer that can be dissected, with its kind, units, height and width, and whether it is a default.
+        """List the layers with their kind, units, height and width, and whether each is a default.
+
+        The column `cells` says what a test found about where each layer's cells lie on the image.
 
         Args:
             size: The side of the images in pixels, or their height and width.
@@ -44,9 +44,3 @@ class Network(PreparedModule):
             size: The side of the images in pixels, or their height and width.
         """
         return [layer.name for layer in Survey(self, size).resolve(None)]
-
-    def fingerprint(self) -> str:
-        """A digest of the weights as they are now, since a module can be trained on, and of the preprocessing."""
-        tensors = [*self.module.named_parameters(), *self.module.named_buffers()]
-        weights = [(name, tensor_digest(tensor)) for name, tensor in tensors if "num_batches_tracked" not in name]
-        return cache.digest(weights, self.mean, self.std, self.size)

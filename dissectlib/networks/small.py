@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 from dissectlib.errors import InputError
+from dissectlib.networks.devices import seeded
 from dissectlib.networks.feeding import Hints
 from dissectlib.networks.network import Network
 
@@ -38,8 +39,7 @@ def small_alexnet(
     units, hidden = ([3, 64, 192, 384, 256, width], 4096) if large else ([3, 24, 48, 64, 64, width], 192)
     windows = [(11, 4), (5, 1)] if large else [(5, 2), (3, 1)]
     layers: OrderedDict[str, nn.Module] = OrderedDict()
-    with torch.random.fork_rng(devices=[]):
-        torch.random.default_generator.manual_seed(seed)
+    with seeded(seed):
         for i, (kernel, stride) in enumerate([*windows, (3, 1), (3, 1), (3, 1)], 1):
             convolution = nn.Conv2d(units[i - 1], units[i], kernel, stride, kernel // 2)
             nn.init.kaiming_normal_(convolution.weight)
@@ -87,5 +87,5 @@ def planted_network() -> Network:
         "planted",
         (0.0,) * 3,
         (1.0,) * 3,
-        hints=Hints(defaults=("units",)),
+        hints=Hints(defaults=("units",), verify=False),  # its noise changes everywhere with any one pixel
     )

@@ -1,11 +1,13 @@
 """Following an image through a forward pass, operation by operation.
 
-That gives what module names cannot: each tensor's receptive field, whether its axes are still in the image's order,
-and a digest of the computation, so that two networks with equal weights and different code never share a result.
+That gives what module names cannot: each tensor's receptive field, the part of the image that it covers, and a digest
+of the computation, so that two networks with equal weights and different code never share a result.
 """
 
+import functools
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,9 @@ _WINDOWS = {
 }
 _REORDERING = {"permute", "transpose", "movedim", "moveaxis", "swapaxes", "einsum", "view", "reshape", "flatten"}
 _RESAMPLING = {"interpolate", "conv_transpose2d", "pixel_shuffle", "grid_sample"}
+_SCALING = {"interpolate", "conv_transpose2d", "adaptive_avg_pool2d", "adaptive_max_pool2d"}
+# These leave every cell where it is, as do those that torch itself marks as pointwise.
+_IN_PLACE = {"cat", "contiguous", "dropout", "dropout2d", "float", "hardswish", "mean", "prelu", "relu6", "sum", "to"}
 
 
 class Field(NamedTuple):
@@ -29,8 +34,10 @@ class Field(NamedTuple):
     offset: np.ndarray
     size: np.ndarray
     step: np.ndarray
+    span: np.ndarray  # (start or end, rows or columns): the share of the image over which its cells lie side by side
     upright: bool = True  # its axes are still image, unit, height, width
     regular: bool = True  # nothing has resampled it, so the arithmetic holds
+    local: bool = True  # no operation on its way could have put its cells in another order
 
 
 def tensor_digest(tensor: torch.Tensor) -> str:
@@ -47,58 +54,137 @@ def tensors_in(value: Any, path: str = "") -> Iterator[tuple[str, torch.Tensor]]
             yield from tensors_in(item, f"{path}[{key}]")
 
 
+class _Seen(NamedTuple):
+    tensor: torch.Tensor  # holding it keeps its id from being used again
+    name: str
+    field: Field | None
+
+
 class Tracer(TorchFunctionMode):
-    def __init__(self, image: torch.Tensor) -> None:
+    def __init__(self, module: torch.nn.Module, image: torch.Tensor) -> None:
         super().__init__()
-        self.sha = hashlib.sha256()
-        # Holding each tensor keeps its id from being used again.
-        start = Field(tuple(image.shape[2:]), np.zeros(2), np.ones(2), np.ones(2))
-        self._seen: dict[int, tuple[torch.Tensor, Field | None]] = {id(image): (image, start)}
+        self.sha, self._steps, self._following = hashlib.sha256(), 0, True
+        self.grids: dict[tuple[int, ...], None] = {}  # that convolutions and poolings gave, in order
+        self._kin: dict[str, str] = {}
+        start = Field(tuple(image.shape[2:]), np.zeros(2), np.ones(2), np.ones(2), np.array([[0.0, 0], [1, 1]]))
+        # The weights go by their names, since their values are in the network's fingerprint.
+        weights = [*module.named_parameters(), *module.named_buffers()]
+        self._seen = {id(tensor): _Seen(tensor, name, None) for name, tensor in weights}
+        self._seen[id(image)] = _Seen(image, "image", start)
 
     def field(self, tensor: torch.Tensor) -> Field | None:
-        return self._seen.get(id(tensor), (tensor, None))[1]
+        """None for a tensor that does not depend on the image."""
+        return self._seen[id(tensor)].field if id(tensor) in self._seen else None
+
+    def name(self, tensor: torch.Tensor) -> str:
+        return self._seen[id(tensor)].name if id(tensor) in self._seen else ""
+
+    def kin(self, name: str) -> str:
+        """One name for all the tensors that must have their tokens in one order, as along a residual path."""
+        while name in self._kin:
+            name = self._kin[name]
+        return name
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For looking at a tensor, which is no part of the computation."""
+        self._following = False
+        yield
+        self._following = True
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if not self._following:
+            return func(*args, **kwargs)
         name = getattr(func, "__name__", "")
-        inputs = [tensor for _, tensor in tensors_in((args, kwargs))]
+        inputs = [(tensor, field) for _, tensor in tensors_in((args, kwargs)) if (field := self.field(tensor))]
         described = self._describe((args, kwargs))
         result = func(*args, **kwargs)
-        outputs = [tensor for _, tensor in tensors_in(result)]
-        if outputs or name == "__setitem__":
+        outputs = [tensor for _, tensor in tensors_in(args[0] if name == "__setitem__" else result)]
+        if outputs:
             self.sha.update(f"{name}{described}".encode())
-        fields = [found for tensor in inputs if (found := self.field(tensor))]
         for tensor in outputs:
-            self._seen[id(tensor)] = tensor, _follow(name, fields, args, kwargs, tensor) if fields else None
+            field = _follow(func, inputs, args, kwargs, tensor) if inputs else None
+            self._steps += 1
+            if _leaves_cells_in_place(name) or name == "linear":
+                same = [self._seen[id(each)].name for each, _ in inputs if each.shape[:-1] == tensor.shape[:-1]]
+                self._kin |= {self.kin(each): f"#{self._steps}" for each in same}
+            self._seen[id(tensor)] = _Seen(tensor, f"#{self._steps}", field)
+            if field and name in _WINDOWS:
+                self.grids[field.grid] = None
         return result
 
     def _describe(self, value: Any) -> str:
         if isinstance(value, torch.Tensor):
-            # Parameters are in the network's fingerprint. Any other tensor from outside the pass is a constant.
-            return "t" if id(value) in self._seen or isinstance(value, torch.nn.Parameter) else tensor_digest(value)
+            return self._seen[id(value)].name if id(value) in self._seen else tensor_digest(value)
+        if isinstance(value, np.ndarray):
+            return f"{value.shape} {value.dtype} {hashlib.sha256(value.tobytes()).hexdigest()}"
         if isinstance(value, Mapping | list | tuple):
             return f"({','.join(map(self._describe, value.items() if isinstance(value, Mapping) else value))})"
-        return repr(value) if isinstance(value, int | float | str | slice | np.generic | None) else ""
+        return repr(value) if isinstance(value, int | float | str | slice | np.generic | torch.dtype | None) else ""
 
 
-def _follow(name: str, fields: list[Field], args: Any, kwargs: dict[str, Any], output: torch.Tensor) -> Field:
-    grid = tuple(output.shape[-2:])
+def _follow(
+    func: Callable[..., Any],
+    inputs: list[tuple[torch.Tensor, Field]],
+    args: Any,
+    kwargs: dict[str, Any],
+    output: torch.Tensor,
+) -> Field:
+    """The field of an operation's output, from those of the inputs that depend on the image."""
+    name, grid = getattr(func, "__name__", ""), tuple(output.shape[-2:])
     # Where branches join, the widest view wins; a pooled gate has another grid and does not compete.
-    widest = max(fields, key=lambda field: (field.grid == grid, field.size.prod()))
-    field = widest._replace(regular=all(field.regular for field in fields) and name not in _RESAMPLING)
+    source, field = max(inputs, key=lambda each: (each[1].grid == grid, each[1].size.prod()))
+    with_cells = [each for tensor, each in inputs if tensor.shape[2:].numel() > 1]
+    field = field._replace(
+        regular=all(each.regular for _, each in inputs) and name not in _RESAMPLING,
+        local=bool(with_cells) and all(each.local for each in with_cells),
+    )
+    before = tuple(source.shape[-2:])
     if name in _WINDOWS and args:
-        given: dict[str, Any] = _WINDOWS[name] | dict(zip(_WINDOWS[name], args[1:], strict=False)) | kwargs
-        kernel = np.asarray(given["weight"].shape[2:] if name == "conv2d" else given["kernel_size"])
-        reach = (kernel - 1) * np.asarray(given.get("dilation", 1))
-        padding = given["padding"]
-        padding = reach // 2 * (padding == "same") if isinstance(padding, str) else np.asarray(padding)
-        step = field.step * np.asarray(given["stride"] or kernel)
-        if field.grid != tuple(args[0].shape[-2:]):  # adaptive pooling, or a crop, came before
-            return field._replace(grid=grid, upright=True, regular=field.regular and grid == (1, 1), size=np.zeros(2))
-        return Field(
-            grid, field.offset - padding * field.step, field.size + reach * field.step, step, True, field.regular
-        )
-    if name == "pad" and field.upright and args and field.grid == tuple(args[0].shape[-2:]):
-        left, _, top, _ = (*(args[1] if len(args) > 1 else kwargs["pad"]), 0, 0)[:4]
-        return field._replace(grid=grid, offset=field.offset - np.array([top, left]) * field.step)
-    return field._replace(upright=False) if name in _REORDERING else field
+        given = _WINDOWS[name] | dict(zip(_WINDOWS[name], args[1:], strict=False)) | kwargs
+        return _through_window(field, given, before, grid)
+    if (field.upright or field.grid == before) and output.ndim == source.ndim >= 3 and grid != before and all(grid):
+        if name == "pad":
+            left, _, top, _ = (*(args[1] if len(args) > 1 else kwargs["pad"]), 0, 0)[:4]
+            field = field._replace(span=_span(field, before, -np.array([top, left]), 1, grid))
+            offset = field.offset - np.array([top, left]) * field.step
+            return field._replace(grid=grid, offset=offset) if field.upright and field.grid == before else field
+        if name in ("__getitem__", "narrow") and source is args[0]:
+            # The same cut, made in the cells' own numbers, shows which of them are left.
+            numbers = torch.arange(before[0] * before[1], device=source.device).view(before).expand(source.shape)
+            kept = func(numbers, *args[1:], **kwargs).flatten(0, -3)[:1].cpu().numpy()
+            first, last = (np.array(np.unravel_index(cell, before)) for cell in (kept.min(), kept.max()))
+            stride = np.maximum(last - first, 1) / np.maximum(np.array(grid) - 1, 1)
+            local = field.local and bool((np.diff(kept.ravel()) > 0).all())
+            return field._replace(span=_span(field, before, first, stride, grid), local=local)
+    stays = name in _SCALING or (grid == before and _leaves_cells_in_place(name))
+    return field._replace(upright=field.upright and name not in _REORDERING, local=field.local and stays)
+
+
+def _through_window(field: Field, given: dict[str, Any], before: tuple[int, ...], grid: tuple[int, ...]) -> Field:
+    kernel = np.asarray(given["weight"].shape[2:] if "weight" in given else given["kernel_size"])
+    reach, stride = (kernel - 1) * np.asarray(given.get("dilation", 1)), np.asarray(given["stride"] or kernel)
+    padding = given["padding"]
+    padding = reach // 2 * (padding == "same") if isinstance(padding, str) else np.asarray(padding)
+    moved = field._replace(grid=grid, upright=True, span=_span(field, before, reach / 2 - padding, stride, grid))
+    if field.grid != before:  # adaptive pooling, or a crop, came before
+        return moved._replace(regular=field.regular and grid == (1, 1), size=np.zeros(2))
+    return moved._replace(
+        offset=field.offset - padding * field.step, size=field.size + reach * field.step, step=field.step * stride
+    )
+
+
+def _span(field: Field, before: tuple[int, ...], first: Any, stride: Any, grid: tuple[int, ...]) -> np.ndarray:
+    """The span of a new grid, whose cell i is centred on the cell first + i · stride of the one before."""
+    cell = (field.span[1] - field.span[0]) / before
+    start = field.span[0] + (first + 0.5 - stride / 2) * cell
+    return np.array([start, start + np.array(grid) * stride * cell])
+
+
+@functools.cache
+def _leaves_cells_in_place(name: str) -> bool:
+    name = name.strip("_")
+    operator: Any = getattr(torch.ops.aten, name, None) if name.isidentifier() else None
+    overloads = [getattr(operator, overload) for overload in getattr(operator, "overloads", list)()]
+    return name in _IN_PLACE or name.endswith("_norm") or any(torch.Tag.pointwise in each.tags for each in overloads)

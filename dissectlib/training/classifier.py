@@ -16,10 +16,11 @@ from torch import nn
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.errors import InputError
+from dissectlib.networks.devices import Device, choose_device, seeded
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
 from dissectlib.networks.network import Network
-from dissectlib.networks.running import Device, choose_device, outputs
+from dissectlib.networks.running import outputs
 from dissectlib.networks.tracing import tensors_in
 from dissectlib.progress import track
 from dissectlib.sampling import split_positions
@@ -109,7 +110,7 @@ def train(
         if jigsaw:
             wanted = rng.integers(len(_JIGSAWS), size=len(batch))
             batch = _shuffled(batch, wanted)
-        scores = next(tensor for _, tensor in tensors_in(student.module(student.prepare(batch).to(place))))
+        scores = next(tensor for _, tensor in tensors_in(student.run(student.prepare(batch).to(place))))
         return nn.functional.cross_entropy(scores, torch.tensor(wanted, device=place))
 
     def right(candidate: Network) -> np.ndarray:
@@ -137,8 +138,7 @@ def _with_head(survey: Survey, classes: int, seed: int) -> nn.Module:
     name, last = [(name, part) for name, part in module.named_modules() if list(part.parameters(recurse=False))][-1]
     if not isinstance(last, nn.Linear):
         raise InputError(f"{survey.network.name} does not end in a linear classifier, so it cannot be trained here.")
-    with torch.random.fork_rng(devices=[]):
-        torch.random.default_generator.manual_seed(seed)
+    with seeded(seed):
         owner, _, attribute = name.rpartition(".")
         setattr(module.get_submodule(owner), attribute, nn.Linear(last.in_features, classes))
     return module

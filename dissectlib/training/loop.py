@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save
 
 from dissectlib import cache
 from dissectlib.errors import InputError
+from dissectlib.networks.devices import seeded
 from dissectlib.progress import track
 
 State = dict[str, torch.Tensor]
@@ -39,22 +40,23 @@ def fit(
     wanted = sorted({step for step in snapshots if 0 <= step < total})
     folder = cache.make_folder(cache.location("training", key, samples, epochs, batch, rate, seed, wanted))
     module.to(device)
-    with cache.lock(folder), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    with cache.lock(folder):
         if not (folder / "final").exists():
             optimiser = torch.optim.Adam(module.parameters(), rate, fused=device.type in ("cpu", "cuda"))
             module.train()
             for epoch in track(range(_resume(folder / "state", module, optimiser), epochs), "Training"):
                 # Seeded by the epoch, so that a resumed run is the run that was broken off.
                 rng = np.random.default_rng([seed, epoch])
-                torch.manual_seed(int(rng.integers(2**31)))
-                for step, positions in enumerate(np.array_split(rng.permutation(samples), batches), epoch * batches):
-                    if step in wanted:
-                        _save(module.state_dict(), folder / str(step))
-                    warmth = min(1, (step + 1) / (0.1 * total))
-                    optimiser.param_groups[0]["lr"] = rate * warmth * (1 + math.cos(math.pi * step / total)) / 2
-                    optimiser.zero_grad()
-                    loss(np.sort(positions), rng).backward()
-                    optimiser.step()
+                with seeded(int(rng.integers(2**31)), device):
+                    parts = np.array_split(rng.permutation(samples), batches)
+                    for step, positions in enumerate(parts, epoch * batches):
+                        if step in wanted:
+                            _save(module.state_dict(), folder / str(step))
+                        warmth = min(1, (step + 1) / (0.1 * total))
+                        optimiser.param_groups[0]["lr"] = rate * warmth * (1 + math.cos(math.pi * step / total)) / 2
+                        optimiser.zero_grad()
+                        loss(np.sort(positions), rng).backward()
+                        optimiser.step()
                 moments = {f"adam.{i}.{n}": v for i, s in optimiser.state_dict()["state"].items() for n, v in s.items()}
                 _save(module.state_dict() | moments | {"adam.epochs": torch.tensor(epoch + 1)}, folder / "state")
             _save(module.state_dict(), folder / "final")

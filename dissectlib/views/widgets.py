@@ -21,8 +21,8 @@ from dissectlib.dissection.scores import CUT
 from dissectlib.effects.firing import PhotographReader
 from dissectlib.errors import InputError, nearest
 from dissectlib.maps.rotation import Rotation
+from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
-from dissectlib.networks.running import Device
 from dissectlib.views.charts import GREY, category_color, in_order
 from dissectlib.views.controls import Explorer, choice, slider
 from dissectlib.views.galleries import overlap_sheet, unit_strip

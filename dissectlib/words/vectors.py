@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.names import plain
 from dissectlib.errors import InputError
-from dissectlib.networks.loading import fetching, hub_cache
+from dissectlib.networks.hub import fetching, hub_cache
 from dissectlib.progress import track
 from dissectlib.tables import read_lines
 
@@ -104,16 +105,25 @@ def _from_model(name: str, listed: list[str] | None, labels: list[str]) -> dict[
     import transformers
 
     transformers.logging.disable_progress_bar()
+    source: dict[str, Any] = {"cache_dir": hub_cache(), "trust_remote_code": False}
     with fetching(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, cache_dir=hub_cache(), trust_remote_code=False)
-        model = transformers.AutoModel.from_pretrained(name, cache_dir=hub_cache(), trust_remote_code=False).eval()
-    identity = name, cache.digest(model.get_input_embeddings().weight[::97].tolist())
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
+        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **source).eval()
+    model = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token or tokenizer.unk_token
+    tokenizer.padding_side = "right"
+    if Path(name).is_dir():
+        identity = [cache.file_digest(path) for path in sorted(Path(name).iterdir()) if path.is_file()]
+    else:
+        identity = [name, str(getattr(model.config, "_commit_hash", ""))]
+    words, space = _whole_words(tokenizer)
 
     def embed(words: list[str]) -> dict[str, np.ndarray]:
         def fill(folder: Path) -> None:
             parts = []
             for start in track(range(0, len(words), 512), "Embedding words"):
-                tokens = tokenizer(words[start : start + 512], padding=True, truncation=True, return_tensors="pt")
+                texts = [space + word for word in words[start : start + 512]]
+                tokens = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
                 with torch.no_grad():
                     parts.append((model(**tokens)[0] * tokens["attention_mask"][..., None]).sum(1).numpy())
             np.save(folder / "vectors.npy", np.concatenate(parts))
@@ -121,8 +131,24 @@ def _from_model(name: str, listed: list[str] | None, labels: list[str]) -> dict[
         vectors = np.load(cache.entry("words", (identity, words), fill) / "vectors.npy") if words else []
         return dict(zip(words, vectors, strict=True))
 
-    found = embed(listed or sorted({token.lower() for token in tokenizer.get_vocab() if _is_whole_word(token)}))
+    if not (listed or words):
+        raise InputError(f"The vocabulary of {name} has no whole words. Give your own as vocabulary=.")
+    found = embed(listed or words)
     return found | embed([label for label in dict.fromkeys(labels) if label not in found])
+
+
+def _whole_words(tokenizer: Any) -> tuple[list[str], str]:
+    """The tokens that are words and not fragments, and what must stand before a word for it to be read as one.
+
+    WordPiece marks the fragments, with ##. Other vocabularies mark the tokens that start a word, or that end one.
+    """
+    tokens = list(tokenizer.get_vocab())
+    for mark in (r"Ġ(.*)", r"▁(.*)", r"(.*)</w>", r"(.*)"):
+        found = [match[1] for token in tokens if (match := re.fullmatch(mark, token)) and _is_whole_word(match[1])]
+        if found:
+            break
+    needs_space = mark.startswith("Ġ") and not tokenizer.tokenize("a")[0].startswith("Ġ")
+    return sorted({word.lower() for word in found}), " " * needs_space
 
 
 def _from_file(path: Path, listed: list[str] | None, labels: list[str]) -> dict[str, np.ndarray]:

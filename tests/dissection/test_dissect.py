@@ -19,6 +19,8 @@ from dissectlib import cache
 from dissectlib.dissection import masks
 from tests import nets, sets
 
+CHECKED = 13  # the images with which a layer is surveyed and tested
+
 
 def count_images(module):
     """A list that grows by the size of each batch that the module gets."""
@@ -69,7 +71,7 @@ def test_a_nan_names_the_layer_and_the_image(concepts, run):
 def test_one_pass_serves_all_layers_and_stops_early(network, concepts):
     first, last = count_images(network.module.first), count_images(network.module.fc)
     dl.dissect(network, concepts, layers=["first", "second"])
-    assert len(concepts) < sum(first) <= len(concepts) + 3  # the survey, and a trial of channels-last
+    assert sum(first) == len(concepts) + CHECKED + 2  # and a trial of channels-last
     assert sum(last) == 1
     assert not list(cache.root().glob("maps/*.npy"))
 
@@ -126,7 +128,7 @@ def test_a_bad_file_is_named_before_the_run(network, concepts, fault, pattern):
     batches = count_images(network.module)
     with pytest.raises(dl.InputError, match=path.name):
         dl.dissect(network, concepts, layers=["second"])
-    assert sum(batches) <= 1
+    assert sum(batches) <= CHECKED
 
 
 @pytest.mark.parametrize("run", [dl.dissect, dl.capture])
@@ -135,7 +137,7 @@ def test_too_little_disk_is_reported_before_the_run(network, concepts, monkeypat
     batches = count_images(network.module)
     with pytest.raises(dl.InputError, match="DISSECTLIB_CACHE"):
         run(network, concepts, layers=["second"])
-    assert sum(batches) == 1
+    assert sum(batches) == CHECKED
 
 
 @pytest.mark.parametrize("count", [1, 64, 65])
@@ -226,7 +228,7 @@ def test_two_processes_give_the_result_of_one(script, tmp_path):
     run, whole = script
     done = run("share", *torchrun())
     assert done.returncode == 0, done.stderr
-    assert [int(word) < 250 for word in done.stdout.replace("images", " ").split()] == [True, True]
+    assert [int(word) < 260 for word in done.stdout.replace("images", " ").split()] == [True, True]
     for rank in "01":
         assert_same(dl.Dissection.load(tmp_path / f"out{rank}"), whole)
 

@@ -1,18 +1,24 @@
 """Names, and checkpoints as people save them."""
 
+import argparse
+import contextlib
+import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
+import transformers
 from safetensors.torch import save_file
 from torchvision import models
 
 import dissectlib as dl
-from dissectlib import cache
+from dissectlib import cache, views
 from dissectlib.cli import main
 from dissectlib.networks import paper
+from dissectlib.networks.preprocessing import IMAGENET
 from tests import nets
 
 
@@ -149,3 +155,105 @@ def test_assuming_imagenets_mean_is_said():
 def test_wrong_settings(model, options, message):
     with pytest.raises(dl.InputError, match=message):
         dl.load_network(model, pretrained=False, **options)
+
+
+class Settings(dict):
+    """Like Lightning's hyper-parameters."""
+
+
+def test_weights_are_found_beside_objects_none_of_which_is_made(tmp_path):
+    module = timm.create_model("resnet10t", num_classes=3)
+    state = prefixed("net.backbone.", module.state_dict()) | {"loss.weight": torch.ones(3)}
+    beside = {"args": argparse.Namespace(lr=Trap(tmp_path / "ran")), "hparams": Settings(data=tmp_path)}
+    torch.save({"state_dict": state, "best": np.float64(0.7), **beside}, tmp_path / "mine.ckpt")
+    network = dl.load_network("resnet10t", weights=tmp_path / "mine.ckpt")
+    assert same_weights(network.module, module)
+    assert network.hints.notes == ("The weights are those under 'state_dict.net.backbone' in mine.ckpt.",)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_checkpoint_of_python_2(tmp_path):
+    module, path = timm.create_model("resnet10t"), tmp_path / "old.pth.tar"
+    torch.save({"state_dict": module.state_dict(), "note": "MARK"}, path, _use_new_zipfile_serialization=False)
+    path.write_bytes(path.read_bytes().replace(b"X\x04\x00\x00\x00MARK", b"U\x02\xe9\xff"))  # bytes that are no UTF-8
+    assert same_weights(dl.load_network("resnet10t", weights=path).module, module)
+
+
+def test_a_choice_of_weights_is_never_made_in_silence(tmp_path, concepts):
+    plain, averaged, path = timm.create_model("resnet10t"), timm.create_model("resnet10t"), tmp_path / "mine.pt"
+    torch.save({"state_dict_ema": averaged.state_dict(), "state_dict": plain.state_dict()}, path)
+    with pytest.warns(UserWarning, match=r"averaged \(EMA\) weights under 'state_dict_ema'.*weights_key"):
+        network = dl.load_network("resnet10t", weights=path)
+    assert same_weights(network.module, plain)
+    report = views.write_report(dl.dissect(network, concepts, layers=["layer1"]), tmp_path / "report")
+    assert "state_dict_ema" in report.read_text(encoding="utf-8")
+    assert same_weights(dl.load_network("resnet10t", weights=path, weights_key="state_dict_ema").module, averaged)
+    torch.save({"student": plain.state_dict(), "teacher": averaged.state_dict()}, path)
+    for key in (None, "pupil"):
+        with pytest.raises(dl.InputError, match=r"'student'.*'teacher'"):
+            dl.load_network("resnet10t", weights=path, weights_key=key)
+
+
+@pytest.mark.parametrize("heads", [True, False])
+def test_googlenet_with_or_without_its_heads_says_how_it_is_fed(tmp_path, heads):
+    module = models.googlenet(num_classes=3, aux_logits=heads, transform_input=True, init_weights=False).eval()
+    torch.save(module.state_dict(), tmp_path / "mine.pt")
+    with pytest.warns(UserWarning, match="transform_input.*mean=0.5 and std=0.5"):
+        dl.load_network("torchvision:googlenet", weights=tmp_path / "mine.pt")
+    cured = dl.load_network("torchvision:googlenet", weights=tmp_path / "mine.pt", mean=0.5, std=0.5)
+    original = dl.load_network(module, mean=IMAGENET["mean"], std=IMAGENET["std"])
+    images = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
+    torch.testing.assert_close(cured.module(cured.prepare(images)), module(original.prepare(images)))
+
+
+def test_a_detector_gets_the_values_that_it_normalises_itself():
+    network = dl.load_network("torchvision:ssdlite320_mobilenet_v3_large", pretrained=False)
+    assert (network.mean, network.std) == ((0, 0, 0), (1, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("processor", "expected"),
+    [
+        ({"image_processor_type": "ViTImageProcessor", "image_mean": [0.1, 0.2, 0.3]}, [1.8, -0.4, -0.6]),
+        ({"image_processor_type": "ViTImageProcessor", "do_normalize": False}, [1, 0, 0]),
+        ({"image_processor_type": "ViTImageProcessor", "do_normalize": False, "do_rescale": False}, [255, 0, 0]),
+        ({"image_processor_type": "MobileViTImageProcessor"}, [0, 0, 1]),
+    ],
+)
+def test_a_red_pixel_is_fed_as_its_processor_would(tmp_path, processor, expected):
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    transformers.ResNetModel(config).save_pretrained(tmp_path / "model")
+    (tmp_path / "model" / "preprocessor_config.json").write_text(json.dumps(processor))
+    fed = dl.load_network(f"hf:{tmp_path / 'model'}").prepare(np.array([[[[255, 0, 0]]]], np.uint8))
+    assert fed.flatten().tolist() == pytest.approx(expected, rel=1e-4)
+
+
+SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+
+
+@pytest.mark.parametrize(
+    ("model", "side"),
+    [
+        (lambda: "vit_tiny_patch16_224", 6),
+        (lambda: "torchvision:vit_b_32", 3),
+        (lambda: transformers.ViTModel(transformers.ViTConfig(**SMALL)), 6),
+        (lambda: transformers.CLIPModel(transformers.CLIPConfig(text_config=SMALL, vision_config=SMALL)), 3),
+    ],
+)
+def test_a_vit_or_a_vision_tower_at_another_size(concepts, model, side):
+    network = nets.wrapped(given := model(), size=96, pretrained=not isinstance(given, str))
+    assert dl.load_maps(network, concepts.subset([0])).shape[2:] == (side, side)
+
+
+@pytest.mark.parametrize("change", [lambda module: module.first.half(), lambda m: m.compile(backend="eager")])
+def test_mixed_precision_and_compiled_modules(network, concepts, change):
+    expected = nets.hooked(network, concepts, "second")
+    change(network.module)
+    with contextlib.suppress(RuntimeError):
+        network.module(torch.zeros(1, 3, 32, 32))
+    np.testing.assert_allclose(dl.capture(network, concepts, layers=["second"])["second"], expected, atol=0.01)
+
+
+def test_a_module_that_needs_more_than_images_is_not_told_to_change_its_size(concepts):
+    with pytest.raises(dl.InputError, match="images alone"):
+        dl.capture(nets.wrapped(torch.nn.Bilinear(3, 3, 3)), concepts)
