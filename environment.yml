@@ -4,28 +4,28 @@ dependencies:
   - python=3.11
   - pytorch-cpu  # for CUDA, write pytorch-gpu
   - torchvision
-  - filelock
+  - filelock>=3.15
   - ipykernel
   - ipywidgets>=8
   - jinja2
   - jupyterlab>=4
-  - matplotlib-base>=3.8
+  - matplotlib-base>=3.9
   - nbconvert
   - numba>=0.60
   - numpy>=2
-  - pandas>=2.2
+  - pandas>=2.2.2
   - papermill>=2.6
   - pillow>=10.3
   - platformdirs
   - pooch>=1.8
-  - pycocotools
+  - pycocotools>=2.0.8
   - pydantic>=2.7
   - pyyaml
   - safetensors
-  - scikit-image>=0.22
-  - scikit-learn>=1.4
+  - scikit-image>=0.24
+  - scikit-learn>=1.5
   - scipy>=1.13
-  - seaborn>=0.13
+  - seaborn>=0.13.2
   - timm>=1.0.15
   - tqdm
   - transformers>=4.56

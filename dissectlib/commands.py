@@ -29,14 +29,15 @@ def dissect(
 ) -> None:
     import dissectlib as dl
     from dissectlib.dissection.scores import check_cut
-    from dissectlib.views.report import write_report
+    from dissectlib.views.report import require_own, write_report
 
     check_cut(cut)
-    cache.make_folder(out)
+    require_own(out, layers or [])
     chosen = {name: options.pop(name) for name in _NETWORK_OPTIONS}
     concepts = dl.load_concepts(data, limit=limit, categories=categories)
     network = dl.load_network(model, **chosen)
     options["distributed"] |= int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
+    require_own(out, layers or network.default_layers(concepts.image_size))
     results = dl.dissect(network, concepts, layers=layers, **options)
     if options["distributed"]:
         import torch.distributed
@@ -104,6 +105,18 @@ def download(preset: str, only: list[str], parameters: list[list[str]]) -> None:
     for name, size in needs.fetch([job for variant in variants for job in variant.jobs]):
         say(f"{name}: {f'{size / 1e6:,.1f} MB' if size > 0 else 'at hand already'}")
     say(f"The cache holds {needs.cache_size() / 1e6:,.0f} MB: {cache.root()}")
+
+
+def show_cache(older_than: float | None, max_size: float | None) -> None:
+    from dissectlib import upkeep
+
+    if older_than is not None or max_size is not None:
+        say(f"Freed {upkeep.trim(older_than, max_size) / 1e6:,.1f} MB. What a run is using, and downloads, stay.")
+    table = upkeep.entries()
+    for kind, rows in sorted(table.groupby("kind"), key=lambda group: -group[1]["bytes"].sum()):
+        size, oldest = rows["bytes"].sum() / 1e6, rows["days"].max()
+        say(f"{kind:<10} {size:>10,.1f} MB in {len(rows):,} entries, unused for up to {oldest:.0f} days")
+    say(f"The cache holds {table['bytes'].sum() / 1e6:,.1f} MB: {cache.root()}")
 
 
 def init(folder: Path) -> None:

@@ -13,6 +13,7 @@ from dissectlib.errors import InputError
 
 # What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_END = "\uffff"  # stands after the last line, where only an unclosed quote can take it into a cell
 
 
 def read_text(path: Path) -> str:
@@ -40,12 +41,12 @@ def read_table(path: Path | str, columns: Sequence[str | tuple[str, ...]]) -> pd
     text = read_text(path)
     wanted = [(column,) if isinstance(column, str) else column for column in columns]
     for separator in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
         try:
             for cells in reader:
                 header = [_unguard(cell.strip()).lower() for cell in cells]
                 if all(any(name in header for name in names) for names in wanted):
-                    table = _body(path, header, ((reader.line_num, row) for row in reader))
+                    table = _body(path, header, separator, ((reader.line_num, row) for row in reader))
                     found = {next(name for name in names if name in header): names[0] for names in wanted}
                     return table.rename(columns=found)
                 if reader.line_num > 50:
@@ -56,12 +57,19 @@ def read_table(path: Path | str, columns: Sequence[str | tuple[str, ...]]) -> pd
     raise InputError(f"{path}: no header line with the columns {listed}. Separate them by comma, semicolon or tab.")
 
 
-def _body(path: Path, header: list[str], lines: Iterable[tuple[int, list[str]]]) -> pd.DataFrame:
+def _body(path: Path, header: list[str], separator: str, lines: Iterable[tuple[int, list[str]]]) -> pd.DataFrame:
     named = [place for place, name in enumerate(header) if name]
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path}: the column {repeated[0]!r} stands twice in the header. Rename or remove one.")
     rows = {}
     for line, cells in lines:
+        if cells == [_END]:
+            break
+        for swallowed in (cell.split("\n")[1:] for cell in cells if "\n" in cell):
+            # A cell may run over several lines, but not over whole rows.
+            if _END in swallowed or any(each.count(separator) >= max(1, len(header) - 1) for each in swallowed[:-1]):
+                start = line - len(swallowed)
+                raise InputError(f"{path}, line {start}: a quote is opened and not closed. Close it, or remove it.")
         cells = [_unguard(cell.strip()) for cell in cells] + [""] * (len(header) - len(cells))
         if any(cells[named[-1] + 1 :]) and len(cells) > len(header):
             raise InputError(f"{path}, line {line}: more cells than the header has. Quote cells that hold a separator.")

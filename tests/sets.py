@@ -100,7 +100,7 @@ def real_recipe(data):
         {"format": "dtd", "root": f"{data}/dtd-native", "name": "dtd-native"},
         {"format": "folders", "root": f"{data}/scenes", "category": "scene"},
     ]
-    return {"size": 224, "min_images": 5, "sources": coco + others}
+    return {"size": 224, "min_images": 5, "built_in_rules": True, "sources": coco + others}
 
 
 def areas(concepts):

@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -19,6 +20,7 @@ from PIL import Image
 from scipy import ndimage
 
 from dissectlib.concepts import colors, merging, pictures, writer
+from dissectlib.concepts.account import write_account
 from dissectlib.concepts.samples import Region, Sample, Source
 from dissectlib.errors import InputError
 from dissectlib.progress import track
@@ -34,7 +36,9 @@ class Plan:
     lossless: bool = False
     min_images: int = 1
     min_coverage: float = 0.0
-    rules: merging.Rules = field(default_factory=merging.Rules)
+    rules: merging.Rules = field(default_factory=merging.Rules)  # with the built-in ones, for public sets
+    own_rules: merging.Rules = field(default_factory=merging.Rules)  # the recipe's alone, for the user's own names
+    limit: int = 0  # build only so many of the images, which are the first of the whole set
 
     @property
     def mask_size(self) -> tuple[int, int]:
@@ -58,24 +62,30 @@ class _Job(NamedTuple):
 
 def write_set(plan: Plan, folder: Path, workers: int | None = None) -> None:
     """Fill an empty folder. The bytes are the same for any number of workers."""
-    sources, notes = [], []
+    sources, notes, chosen = {}, [], chosen_samples(plan)
     for source in plan.sources:
-        paths = [sample.picture for sample in source.samples if isinstance(sample.picture, Path)]
-        found = pictures.white_level(track(paths, f"Checking {source.name}"))
-        sources.append(replace(source, white=source.white or found))
-        scaling = f"; 16-bit values 0 to {sources[-1].white} become 0 to 255" if found else ""
-        notes.append(f"{source.name}: {len(source.samples):,} images{scaling}")
+        samples = [sample for _, owner, sample in chosen if owner is source]
+        if (levels := _levels(samples, source)) and plan.limit:
+            levels = _levels(source.samples, source)  # so that a part has the pixels that it has in the whole
+        sources[source.name] = replace(source, levels=levels)
+        scaling = f"16-bit values {levels.black} to {levels.white} become 0 to 255" if levels else ""
+        source.notes.extend([f"Some images hold negative values, so {scaling}."] if levels and levels.black else [])
+        notes.append(f"{source.name}: {len(samples):,} images{'; ' * bool(scaling)}{scaling}")
         (folder / "images" / source.name).mkdir(parents=True)
-    (folder / "waiting").mkdir()
-    jobs = _jobs(sources, ".png" if plan.lossless else ".jpg", folder / "waiting")
+    waiting, suffix = folder / "waiting", ".png" if plan.lossless else ".jpg"
+    waiting.mkdir()
+    jobs = [_Job(name + suffix, sources[s.name], each, waiting / str(i)) for i, (name, s, each) in enumerate(chosen)]
 
     totals: dict[_Label, np.ndarray] = {}
-    for shares in track(threaded(lambda job: _store(job, plan, folder), jobs, workers), "Storing images", len(jobs)):
+    annotations, stored = 0, threaded(lambda job: _store(job, plan, folder), jobs, workers)
+    for job, shares in zip(jobs, track(stored, "Storing images", len(jobs)), strict=True):
+        annotations += job.sample.annotations or sum(label.source != "generated" for label in shares)
         for label, share in shares.items():
             totals[label] = totals.get(label, 0) + np.array([1, share])
     rows = [(*label, int(frequency), coverage) for label, (frequency, coverage) in sorted(totals.items())]
     labels = pd.DataFrame(rows, columns=[*_Label._fields, "frequency", "coverage"])
-    merged = merging.merge(labels, plan.rules, plan.min_images, plan.min_coverage)
+    own = {source.name: plan.own_rules for source in plan.sources if not source.published}
+    merged = merging.merge(labels, plan.rules, plan.min_images, plan.min_coverage, own)
     numbers = writer.number_concepts(merged)
     number_of = {_Label(*row[1:6]): numbers.get(row.concept, 0) for row in merged.itertuples()}
 
@@ -83,28 +93,27 @@ def write_set(plan: Plan, folder: Path, workers: int | None = None) -> None:
     index = pd.DataFrame(track(cells, "Writing masks", len(jobs)))
     shutil.rmtree(folder / "waiting")
     write_table(pd.DataFrame(map(_facts, jobs)), folder / "metadata.csv")
-    report = merged.assign(names=merged["names"].map("; ".join), coverage=merged["coverage"].round(6))
-    write_table(report.drop(columns=["whole", "settled"]), folder / "merging.csv")
-    notes.append(f"{len(merged):,} source labels became {len(numbers):,} concepts (each is in merging.csv)")
-    notes += [f"  {outcome}: {count}" for outcome, count in merged["outcome"].value_counts().items()]
-    (folder / "README.txt").write_text("\n".join(notes) + "\n", encoding="utf-8", newline="\n")
+    write_account(folder, plan.sources, merged, annotations, notes)
     writer.write_tables(folder, index, merged, numbers)
 
 
-def _jobs(sources: Sequence[Source], suffix: str, waiting: Path) -> list[_Job]:
-    jobs: list[_Job] = []
-    taken = set()
-    for source in sources:
+def chosen_samples(plan: Plan) -> list[tuple[str, Source, Sample]]:
+    """The images to build, in the set's order, each with its name there."""
+    named, copies = [], Counter[str]()
+    for source in plan.sources:
         for sample in source.samples:
             # No `;`, which splits index cells, and no `.`, which sets a plane's name apart from every picture's.
             stem = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", PurePosixPath(sample.file).stem))[:60]
-            name, copy = f"{source.name}/{stem}", 1
-            while name.lower() in taken:
-                copy += 1
-                name = f"{source.name}/{stem}~{copy}"
-            taken.add(name.lower())
-            jobs.append(_Job(name + suffix, source, sample, waiting / str(len(jobs))))
-    return sorted(jobs, key=lambda job: writer.broden_hash(job.name))
+            copies[key := f"{source.name}/{stem}".lower()] += 1
+            named.append((f"{source.name}/{stem}" + f"~{copies[key]}" * (copies[key] > 1), source, sample))
+    suffix = ".png" if plan.lossless else ".jpg"
+    return sorted(named, key=lambda each: writer.broden_hash(each[0] + suffix))[: plan.limit or None]
+
+
+def _levels(samples: Sequence[Sample], source: Source) -> pictures.Levels | None:
+    paths = [sample.picture for sample in samples if isinstance(sample.picture, Path)]
+    levels = pictures.find_levels(track(paths, f"Checking {source.name}"))
+    return levels and levels._replace(white=source.white or levels.white)
 
 
 def _facts(job: _Job) -> dict[str, str]:
@@ -115,7 +124,7 @@ def _facts(job: _Job) -> dict[str, str]:
 def _store(job: _Job, plan: Plan, folder: Path) -> dict[_Label, float]:
     """Store one picture and its shrunken masks. Returns the share of the picture that each label covers."""
     source, given = job.source, job.sample.picture
-    picture, orientation = pictures.read_photograph(given, source.white) if isinstance(given, Path) else (given(), 1)
+    picture, orientation = pictures.read_photograph(given, source.levels) if isinstance(given, Path) else (given(), 1)
     stored = picture.resize(plan.size[::-1], Image.Resampling.BILINEAR)
     Image.fromarray(np.asarray(stored)).save(folder / "images" / job.name, quality=92)  # sheds EXIF and profiles
 

@@ -47,13 +47,11 @@ NAMED_SETS = ("demo", *ARCHIVES)
 
 def fetch_set(name: str) -> Path:
     """The folder into which a named set's archives are unpacked."""
-    return cache.entry(
-        "unpacked", name, lambda folder: _unpack([_fetch(archive) for archive in ARCHIVES[name]], folder)
-    )
+    return cache.entry("unpacked", name, lambda to: _unpack(list(map(_fetch, ARCHIVES[name])), to), by_size=True)
 
 
 def open_zip(path: Path) -> Path:
-    return cache.entry("unpacked", cache.file_digest(path), lambda folder: _unpack([path], folder))
+    return cache.entry("unpacked", cache.file_digest(path), lambda folder: _unpack([path], folder), by_size=True)
 
 
 def _fetch(archive: Archive) -> Path:
@@ -71,6 +69,8 @@ def _fetch(archive: Archive) -> Path:
                 if not zipfile.is_zipfile(draft):
                     raise OSError(_fault(draft))
             return target
+        except InputError:
+            raise
         except ValueError:
             failures.append(f"{url}: the checksum is wrong, so it is cut off or another file")
         except OSError as error:  # which requests' errors are

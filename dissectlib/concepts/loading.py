@@ -1,19 +1,22 @@
 """From whatever names a data set to a ConceptSet."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dissectlib import cache
 from dissectlib.concepts import downloads
+from dissectlib.concepts.account import give_account
 from dissectlib.concepts.broden import read_broden
-from dissectlib.concepts.building import write_set
+from dissectlib.concepts.building import Plan, write_set
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.demo.collages import demo_folder
+from dissectlib.concepts.layouts import recognise
 from dissectlib.concepts.pictures import is_visible
 from dissectlib.concepts.recipe import Size, make_plan, plan_key
-from dissectlib.concepts.sources.coco import coco_layout
 from dissectlib.errors import InputError
 from dissectlib.settings import read_yaml, validated
 
@@ -34,9 +37,10 @@ def load_concepts(
     """Load a concept set. What is not in Broden's format is first built into the cache.
 
     Args:
-        data: "demo", "broden", "broden-227" or "coco"; a Broden folder or zip; a recipe; a folder in COCO's layout; or
-            a folder of class folders or of photographs.
-        limit: Keep only so many of the images, which in a built set are a fair sample. 0 keeps all.
+        data: "demo", "broden", "broden-227" or "coco"; a Broden folder or zip; a recipe; or a folder with labels
+            from COCO, YOLO or VOC, with masks, with a folder for each class, or of photographs alone.
+        limit: Keep only so many of the images, which in a built set are a fair sample. The others are not built, so
+            the set has only these images' concepts. 0 keeps all.
         categories: Keep only the concepts of these categories, and the images that have any.
         size: The side in pixels, or the height and width, at which images are stored. By default 224.
         seed: For generating the demo.
@@ -63,14 +67,46 @@ def load_concepts(
         options = {"categories": categories, "size": shape} | (
             {"seed": seed, "count": count} if source == "demo" else {}
         )
-        folder = _demo(seed, shape, count) if source == "demo" else _folder(source, shape)
-        concepts = replace(read_broden(folder, categories), name=name, origin={"data": source, "options": options})
+        if source == "demo":
+            concepts = read_broden(_demo(seed, shape, count), categories)
+        else:
+            concepts = _read(_path(source), shape, categories, limit or 0)
+            options |= {"limit": limit} if limit and concepts.origin else {}
+        concepts = replace(concepts, name=name, origin={"data": source, "options": options})
     return concepts.subset(range(limit)) if limit and limit < len(concepts) else concepts
 
 
-def reload_concepts(origin: dict[str, Any]) -> ConceptSet:
-    concepts = load_concepts(origin["data"], **origin["options"])
-    return concepts.subset(origin["positions"]) if "positions" in origin else concepts
+def reload_concepts(origin: dict[str, Any], fingerprint: str | None = None) -> ConceptSet:
+    """The set that a result or a subset came from, which should have this fingerprint."""
+
+    def chosen(concepts: ConceptSet) -> ConceptSet:
+        return concepts.subset(origin["positions"]) if "positions" in origin else concepts
+
+    options, failure = origin["options"], None
+    try:
+        concepts = chosen(load_concepts(origin["data"], **options))
+        if fingerprint in (None, concepts.fingerprint()):
+            return concepts
+    except InputError as error:
+        failure = error
+    if fingerprint and origin["data"] != "demo":
+        with suppress(InputError):
+            path = _path(str(origin["data"]))
+            plan = make_plan(_recipe_of_format_1(path), path.parent, str(path))
+            plan = replace(plan, size=tuple(options["size"] or plan.size))  # type: ignore[arg-type]
+            return chosen(replace(read_broden(_built(plan), options["categories"]), name=path.name))
+    if failure:
+        raise failure
+    return concepts
+
+
+def _recipe_of_format_1(path: Path) -> Any:
+    """Results in format 1 were made with the built-in rules for every name, and any folder but COCO's as classes."""
+    if path.is_file():
+        return {"built_in_rules": True} | read_yaml(path)
+    is_coco = any(path.glob("annotations/instances_*.json"))
+    sources = recognise(path)[1] if is_coco else [{"format": "folders", "root": str(path)}]
+    return {"built_in_rules": True, "sources": sources}
 
 
 def build_concepts(recipe: str | Path, out: str | Path, *, workers: int | None = None) -> ConceptSet:
@@ -87,6 +123,7 @@ def build_concepts(recipe: str | Path, out: str | Path, *, workers: int | None =
     with cache.atomic(out) as draft:
         write_set(plan, cache.make_folder(draft), workers)
         cache.require_new(out)
+    give_account(out)
     return load_concepts(out)
 
 
@@ -99,8 +136,8 @@ def _demo(seed: int, size: tuple[int, int] | None, count: int | None) -> Path:
     return demo_folder(int(seed), size or (224, 224), int(count))
 
 
-def _folder(source: str, size: tuple[int, int] | None) -> Path:
-    """The Broden-format folder for a source."""
+def _path(source: str) -> Path:
+    """The folder or the recipe for a source, fetched and unpacked if need be."""
     path = downloads.fetch_set(source) if source in downloads.ARCHIVES else Path(source)
     if not path.exists():
         raise InputError(
@@ -110,19 +147,42 @@ def _folder(source: str, size: tuple[int, int] | None) -> Path:
         path = downloads.open_zip(path)
     if path.parent.parent == cache.root() and len(inner := list(filter(is_visible, path.iterdir()))) == 1:
         path = inner[0]  # an archive's single top folder
+    if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"{path} is neither a recipe (.yaml) nor a zip. For a data set, give its folder.")
+    return path
 
-    if path.is_file():
-        if path.suffix.lower() not in (".yaml", ".yml"):
-            raise InputError(f"{path} is neither a recipe (.yaml) nor a zip. For a data set, give its folder.")
-        recipe = read_yaml(path)
-    elif (path / "index.csv").exists() or (path / "label.csv").exists():
+
+def _read(path: Path, size: tuple[int, int] | None, categories: list[str] | None, limit: int) -> ConceptSet:
+    """The set at a path. If only a part of it was built, it has an `origin` that says so."""
+    pictures: list[Path] = []
+    if path.is_file() and not (isinstance(recipe := read_yaml(path), dict) and "names" in recipe):
+        what = "a recipe"
+    elif (path / "index.csv").exists() or ((path / "label.csv").exists() and (path / "category.csv").exists()):
         if not size or read_broden(path).image_size == size:
-            return path
-        recipe = {"sources": [{"format": "broden", "root": str(path)}]}
-    elif any(path.glob("annotations/instances_*.json")):
-        recipe = {"sources": coco_layout(path)}
+            return read_broden(path, categories)
+        what, recipe = "Broden's format", {"sources": [{"format": "broden", "root": str(path)}]}
     else:
-        recipe = {"sources": [{"format": "folders", "root": str(path)}]}
+        what, sources, pictures = recognise(path if path.is_dir() else path.parent)  # YOLO's users give data.yaml
+        recipe = {"sources": sources}
     plan = make_plan(recipe, path.parent, str(path))
-    plan = replace(plan, size=size or plan.size)
+    samples = [sample for source in plan.sources for sample in source.samples]
+    if pictures and len({sample.picture for sample in samples}) < len(samples):
+        raise InputError(f"{path}: several files of {what} describe the same images. Choose among them in a recipe.")
+    # Which concepts are too rare can be told only from all the images.
+    wanted = limit if limit < len(samples) and plan.min_images <= 1 and not plan.min_coverage else 0
+    while True:
+        folder = _built(replace(plan, size=size or plan.size, limit=wanted))
+        with suppress(*[InputError] * bool(wanted)):  # so few images may lack the categories
+            concepts = read_broden(folder, categories)
+            if len(concepts) >= limit or not wanted:
+                break
+        wanted = 4 * wanted if 4 * wanted < len(samples) else 0
+    used = {file for each in samples for file in (each.picture, *each.files)}
+    unused = len(set(pictures) - used - {file for source in plan.sources for file in source.files})
+    images = f"{wanted or len(samples):,} of {len(samples) + unused:,} images"
+    print(f"{path.name} holds {what}: {images}, {give_account(folder)}.", file=sys.stderr)
+    return replace(concepts, origin={"limit": wanted}) if wanted else concepts
+
+
+def _built(plan: Plan) -> Path:
     return cache.entry("sets", plan_key(plan), lambda folder: write_set(plan, folder))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,19 +83,22 @@ class _Claim(NamedTuple):
     area: float
 
 
-def merge(labels: pd.DataFrame, rules: Rules, min_images: int, min_coverage: float) -> pd.DataFrame:
-    """`labels` with each one's `concept` (empty if dropped) and the `outcome` in words."""
+def merge(
+    labels: pd.DataFrame, rules: Rules, min_images: int, min_coverage: float, by_source: Mapping[str, Rules] = {}
+) -> pd.DataFrame:
+    """`labels` with each one's `concept` (empty if dropped) and the `outcome` in words. Some sources have own rules."""
     labels = labels.sort_values(["frequency", "coverage"], ascending=False, kind="stable")
     claims: dict[tuple[str, str], _Claim] = {}
     concepts = []
     for label in labels.itertuples():
         settled, whole = getattr(label, "settled", False), getattr(label, "whole", False)
-        names = list(label.names) if settled else rules.clean(label.category, label.names, whole)
+        own = by_source.get(label.source, rules)
+        names = list(label.names) if settled else own.clean(label.category, label.names, whole)
         area = label.coverage / label.frequency
         owners = [claims[label.category, _key(name)] for name in names if (label.category, _key(name)) in claims]
         free = [name for name in names if (label.category, _key(name)) not in claims]
         if settled:
-            concept = rules.synonyms.get(_key(names[0]), names[0])
+            concept = own.synonyms.get(_key(names[0]), names[0])
         elif foreign := [owner for owner in owners if owner.source != label.source]:
             # Broden would take a spare synonym here, which is how it came to hold both `bus` and `autobus`.
             concept = foreign[0].concept

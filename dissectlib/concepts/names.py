@@ -3,12 +3,24 @@
 import re
 from collections.abc import Iterable
 
+import pandas as pd
+
+from dissectlib.concepts.colors import NAMES
 from dissectlib.errors import InputError, nearest
 
 
-def plain(name: str) -> str:
-    """A concept's name in ordinary words."""
-    return re.sub(r"-[cs]$", "", name).replace("_", " ")
+def plain(name: str, category: str | None = None) -> str:
+    """A concept's name in ordinary words, without the -c and -s with which Broden marks colours and scenes.
+
+    Where the `category` is not known, a name with -s is taken for a scene's.
+    """
+    is_color = name.endswith("-c") and (category == "color" or name[:-2] in NAMES)
+    return (name[:-2] if is_color or (name.endswith("-s") and category in (None, "scene")) else name).replace("_", " ")
+
+
+def plain_names(concepts: pd.DataFrame) -> dict[str, str]:
+    """Each name in a table of concepts, and how it is shown."""
+    return {name: plain(name, category) for name, category in zip(concepts["name"], concepts["category"], strict=True)}
 
 
 def resolve(typed: str, names: Iterable[str], owner: str) -> str:

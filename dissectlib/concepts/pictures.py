@@ -1,44 +1,65 @@
 """Image files as people have them: any mode, any depth, any orientation."""
 
+import math
+import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from dissectlib.errors import InputError
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".avif"}
+# Files that are no pictures, and files that Pillow opens without giving the photograph: a raw file's preview, a film.
+_OTHERS = {".txt", ".json", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".mat", ".md", ".npy", ".db", ".zip", ".pdf"}
+_OTHERS |= {".cr2", ".nef", ".dng", ".arw", ".mpg", ".mpeg", ".h5", ".hdf", ".eps", ".ps", ".ico", ".wmf", ".emf"}
 MAX_PIXELS = 64_000_000
 _DICOM = "DICOM is not read. Export the images as 16-bit PNG with one window for all (dcmj2pnm +on2, or pydicom)."
+_HEIC = "HEIC, the format of many phones, is not read. Export the photographs as JPEG."
+_UNREAD = {".dcm": _DICOM, ".dicom": _DICOM, ".heic": _HEIC, ".heif": _HEIC}
 
 
 def is_visible(path: Path) -> bool:
     return not path.name.startswith(".") and path.name != "__MACOSX"
 
 
-def find_pictures(folder: Path) -> list[Path]:
-    """The image files below a folder, in an order that is the same on every system."""
+def find_files(folder: Path) -> list[Path]:
+    """The files below a folder, in an order that is the same on every system."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Check the path.")
     found = []
     for path in sorted(filter(is_visible, folder.iterdir()), key=lambda path: path.name):
-        if path.is_dir():
-            found += find_pictures(path)
-        elif path.suffix.lower() in {".dcm", ".dicom"} or (not path.suffix and _is_dicom(path)):
-            raise InputError(f"{path}: {_DICOM}")
-        elif path.suffix.lower() in {".heic", ".heif"}:
-            raise InputError(f"{path}: HEIC is not read. Export the photographs as JPEG.")
-        elif path.suffix.lower() in SUFFIXES:
-            found.append(path)
+        found += find_files(path) if path.is_dir() else [path]
     return found
 
 
-def _is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+def find_pictures(folder: Path) -> list[Path]:
+    return list(filter(is_picture, find_files(folder)))
+
+
+def is_picture(path: Path) -> bool:
+    """By its ending or, where that says nothing, by its content. A picture that cannot be read is refused by name."""
+    if (suffix := path.suffix.lower()) in SUFFIXES or suffix in _OTHERS:
+        return suffix in SUFFIXES
+    if cause := _UNREAD.get(suffix) or _unread_format(path):
+        raise InputError(f"{path}: {cause}")
+    try:
+        with Image.open(path):
+            return True
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        return isinstance(error, Image.DecompressionBombError)
+
+
+def _unread_format(source: Path | str | BinaryIO) -> str:
+    with suppress(OSError), Path(source).open("rb") if isinstance(source, Path | str) else nullcontext(source) as file:
+        file.seek(0)
+        start = file.read(132)
+        is_heic = start[4:8] == b"ftyp" and start[8:11] in (b"hei", b"hev", b"mif", b"msf") and b"avif" not in start
+        return _DICOM if start[128:] == b"DICM" else _HEIC * is_heic
+    return ""
 
 
 @contextmanager
@@ -56,8 +77,8 @@ def opened(path: Path | str | BinaryIO) -> Iterator[ImageFile.ImageFile]:
     except Image.DecompressionBombError:
         raise InputError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.") from None
     except (OSError, SyntaxError, ValueError) as error:
-        if isinstance(path, Path) and path.is_file() and _is_dicom(path):
-            raise InputError(f"{path}: {_DICOM}") from None
+        if unread := _unread_format(path):
+            raise InputError(f"{path if isinstance(path, Path | str) else 'This file'}: {unread}") from None
         cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
         raise InputError(f"{path} cannot be decoded ({cause}). Replace or remove it.") from None
 
@@ -66,44 +87,57 @@ def _is_deep(picture: Image.Image) -> bool:
     return picture.mode.startswith(("I", "F"))
 
 
-def white_level(paths: Iterable[Path]) -> int:
-    """The value that counts as white in the 16-bit images among these: the smallest 2^k - 1 that holds them all.
+class Levels(NamedTuple):
+    """The values of a 16-bit or floating-point image that become 0 and 255."""
 
-    One level for a whole source keeps brightness comparable between its images. It is 0 if none is that deep.
-    """
-    highest = 0
+    black: int
+    white: int
+
+
+def find_levels(paths: Iterable[Path]) -> Levels | None:
+    """One pair of levels for all the deep images among these, so that their brightness stays comparable."""
+    extremes: list[float] = []
     for path in paths:
         with opened(path) as picture:
+            if picture.format == "TIFF" and (pages := getattr(picture, "n_frames", 1)) > 1:
+                warnings.warn(f"{path} has {pages} pages, and only the first is read.", stacklevel=1)
             if _is_deep(picture):
-                highest = max(highest, 1, int(np.asarray(picture).max()))
+                extremes += [np.min(values := np.asarray(picture)), np.max(values)]
+                if not np.isfinite(extremes[-2:]).all():
+                    raise InputError(f"{path} holds NaN or infinity. Replace those values with numbers.")
             elif (
                 picture.format == "PNG"
                 and ";16" in str(picture.tile[0][3])
-                and np.array(picture.convert("L")).max() < 16
+                and np.max(np.array(picture.convert("L"))) < 16
             ):
                 raise InputError(
                     f"{path}: 16-bit colour is read by its top 8 bits, here black. Save it as 16-bit grey."
                 )
-    return 2 ** highest.bit_length() - 1
+    return _levels(extremes) if extremes else None
 
 
-def to_rgb(picture: Image.Image, white: int = 0) -> Image.Image:
-    """8-bit RGB, with transparent parts on white. `white` is the level of a 16-bit image."""
+def _levels(values: Any) -> Levels:
+    """From 0, or from the lowest value if that is negative, to the smallest 2^k - 1 that holds them all."""
+    return Levels(min(0, math.floor(np.min(values))), 2 ** max(1, math.ceil(np.max(values))).bit_length() - 1)
+
+
+def to_rgb(picture: Image.Image, levels: Levels | None = None) -> Image.Image:
+    """8-bit RGB, with transparent parts on white. Without `levels`, a deep image is scaled by its own."""
     if _is_deep(picture):
         values = np.asarray(picture, np.float32)
-        white = white or 2 ** max(1, int(values.max())).bit_length() - 1
-        picture = Image.fromarray(np.clip(values * (255 / white) + 0.5, 0, 255).astype(np.uint8))
+        black, white = levels or _levels(values)
+        picture = Image.fromarray(np.clip((values - black) * (255 / (white - black)) + 0.5, 0, 255).astype(np.uint8))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return picture.convert("RGB")
 
 
-def read_photograph(path: Path | BinaryIO, white: int = 0) -> tuple[Image.Image, int]:
+def read_photograph(path: Path | BinaryIO, levels: Levels | None = None) -> tuple[Image.Image, int]:
     """A photograph as a viewer shows it, and the EXIF orientation that turned it so."""
     with opened(path) as picture:
         orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
         ImageOps.exif_transpose(picture, in_place=True)
-        return to_rgb(picture, white), orientation
+        return to_rgb(picture, levels), orientation
 
 
 def turned(mask: np.ndarray, orientation: int) -> np.ndarray:

@@ -14,10 +14,10 @@ from pydantic import AfterValidator, NonNegativeInt, create_model
 from dissectlib import cache
 from dissectlib.concepts import colors
 from dissectlib.concepts.broden import MAX_SIDE
-from dissectlib.concepts.building import Plan
+from dissectlib.concepts.building import Plan, chosen_samples
 from dissectlib.concepts.merging import WrittenRules, load_rules
 from dissectlib.concepts.samples import Source
-from dissectlib.concepts.sources import ade20k, broden, coco, folders, masks, opensurfaces, pascal
+from dissectlib.concepts.sources import ade20k, boxes, broden, coco, folders, masks, opensurfaces, pascal
 from dissectlib.errors import InputError
 from dissectlib.progress import track
 from dissectlib.settings import Listed, Named, Settings, validated
@@ -33,6 +33,8 @@ READERS: dict[str, Callable[..., Source]] = {
     "opensurfaces": opensurfaces.opensurfaces,
     "pascal-context": pascal.pascal_context,
     "pascal-part": pascal.pascal_part,
+    "voc-xml": boxes.voc_xml,
+    "yolo": boxes.yolo,
 }
 
 
@@ -52,7 +54,7 @@ class _Recipe(Settings):
     colors: bool = True
     color_table: str = ""
     lossless: bool = False
-    built_in_rules: bool = True
+    built_in_rules: bool | None = None  # None: for the public sets that they were written for
     rules: WrittenRules = WrittenRules()
     sources: Listed[Named[Any]] = []
 
@@ -82,8 +84,12 @@ def make_plan(recipe: Any, base: Path, where: str) -> Plan:
         source = _source(entry, base, f"{where}, source {place}")
         taken = source.name.lower() in {other.name.lower() for other in sources}
         sources.append(replace(source, name=f"{source.name}-{place}") if taken else source)
-    rules = load_rules(given.rules, built_in=given.built_in_rules)
-    return Plan(sources, given.size, table, given.lossless, given.min_images, given.min_coverage, rules)
+    if given.built_in_rules is not None:
+        sources = [replace(source, published=given.built_in_rules) for source in sources]
+    rules = load_rules(given.rules), load_rules(given.rules, built_in=False)
+    if given.built_in_rules is None:
+        rules[1].ignore += ["background", "bg"]
+    return Plan(sources, given.size, table, given.lossless, given.min_images, given.min_coverage, *rules)
 
 
 def _source(entry: dict[str, Any], base: Path, where: str) -> Source:
@@ -98,7 +104,9 @@ def _source(entry: dict[str, Any], base: Path, where: str) -> Source:
     source, place = READERS[kind](**arguments), next(iter(arguments.values()))
     if not source.samples:
         raise InputError(f"{where}: no images in {place}. Check the path.")
-    name = re.sub(r"[^\w-]+", "_", given.name or (place.resolve().name if kind in ("folders", "masks") else kind))[:60]
+    name = re.sub(
+        r"[^\w-]+", "_", given.name or (place.resolve().name if kind in ("folders", "masks", "yolo") else kind)
+    )[:60]
     chosen = given.model_dump(include={"exhaustive", "white", "masks_follow"})
     # The files count by their content, so that a set that has moved is not built again.
     settings = json.dumps([kind, chosen, arguments], default=lambda _path: "a path")
@@ -108,12 +116,15 @@ def _source(entry: dict[str, Any], base: Path, where: str) -> Source:
 def plan_key(plan: Plan) -> str:
     """A digest of the content of every file that the build reads, and of none of their locations."""
     parts: list[object] = [None if plan.color_table is None else plan.color_table.tobytes().hex(), repr(plan.rules)]
-    parts += [plan.size, plan.lossless, plan.min_images, plan.min_coverage]
+    parts += [repr(plan.own_rules), plan.size, plan.lossless, plan.min_images, plan.min_coverage, plan.limit]
+    chosen = chosen_samples(plan)
     for source in plan.sources:
-        paths = [sample.picture for sample in source.samples if isinstance(sample.picture, Path)] + source.files
+        samples = [sample for _, owner, sample in chosen if owner is source]
+        paths = [path for each in samples for path in (each.picture, *each.files) if isinstance(path, Path)]
+        paths += source.files
         root = os.path.commonpath(paths) if len({path.anchor for path in paths}) == 1 else ""
         files = [
             (path.as_posix()[len(root) :], cache.file_digest(path)) for path in track(paths, f"Reading {source.name}")
         ]
-        parts += [files, source.name, source.settings, [sample.file for sample in source.samples]]
+        parts += [files, source.name, source.settings, source.published, [sample.file for sample in source.samples]]
     return cache.digest(*parts)

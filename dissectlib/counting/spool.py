@@ -9,7 +9,6 @@ bound is raised and they are pruned. There is one file for each block of images,
 """
 
 import math
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from dissectlib import cache
 from dissectlib.counting import kernels
@@ -114,7 +113,7 @@ class Spool:
 
     def _write(self, block: int, stored: SpooledBlock) -> None:
         with cache.atomic(self.folder / f"{block}.block", exclusive=True) as draft:
-            save_file(stored.maps._asdict() | {"peaks": stored.peaks, "bound": stored.bound}, draft)
+            draft.write_bytes(save(stored.maps._asdict() | {"peaks": stored.peaks, "bound": stored.bound}))
 
     def _note(self, block: int, stored: SpooledBlock) -> None:
         self.sizes[block] = len(stored.maps.values)
@@ -128,7 +127,7 @@ def spooled(maps: Any, layer: str, image_names: Sequence[str], quantile: float) 
     shape = (*map(int, maps.shape), 1, 1)[:4]
     blocks = split_blocks(shape[0], math.prod(shape[1:]))
     cache.require_space(disk_needed(shape, len(blocks[0]), quantile), "Dissecting")
-    with tempfile.TemporaryDirectory(dir=cache.root()) as folder:
-        spool = Spool(Path(folder), layer, shape, quantile)
+    with cache.scratch() as folder:
+        spool = Spool(folder, layer, shape, quantile)
         spool.fill(maps, dict(enumerate(blocks)), image_names)
         yield spool

@@ -12,7 +12,6 @@ from dissectlib import cache
 from dissectlib.concepts.loading import Data
 from dissectlib.counting.spool import Spool, disk_needed
 from dissectlib.counting.thresholds import QUANTILE, check_quantile
-from dissectlib.dissection import storage
 from dissectlib.dissection.given import count_layer, make_settings
 from dissectlib.dissection.masks import ConceptMasks
 from dissectlib.dissection.result import Dissection
@@ -80,19 +79,27 @@ def dissect(
     with ExitStack() as locks:
         for folder in sorted(set(folders.values())):
             locks.enter_context(cache.lock(folder.with_suffix(f".{processes.rank}")))
-        here = np.array([(folder / storage.FILE).exists() for folder in folders.values()], np.int64)
-        everywhere = processes.combine(here, "MIN")
+        stored = {folder: _stored(folder) for folder in folders.values()}
+        everywhere = processes.combine(np.array([bool(stored[folder]) for folder in folders.values()], np.int64), "MIN")
         missing = {folders[x.name]: x for x, found in zip(run.layers, everywhere, strict=True) if not found}
         fresh = _compute(run, missing, settings, processes) if missing else {}
     # A cached result may have been made under another name for the layer, the network or the set.
-    results = {name: fresh.get(folder) or Dissection.load(folder) for name, folder in folders.items()}
+    results = {name: result for name, folder in folders.items() if (result := fresh.get(folder, stored[folder]))}
     return {name: replace(result, layer=name, settings=settings[name]) for name, result in results.items()}
+
+
+def _stored(folder: Path) -> Dissection | None:
+    try:
+        return Dissection.load(folder)
+    except InputError:  # absent, or damaged
+        return None
 
 
 def _compute(
     run: Run, layers: dict[Path, Layer], settings: dict[str, Settings], processes: Processes
 ) -> dict[Path, Dissection]:
     """Dissect these layers, and save each in its folder of the cache."""
+    cache.require_writable(next(iter(layers)).parent)
     blocks = run.blocks(list(layers.values()))
     own = range(processes.rank, len(blocks), processes.count)
     spools, needed, mask_room = {}, 0.0, 0.0

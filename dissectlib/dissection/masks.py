@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
@@ -48,7 +48,7 @@ class ConceptMasks:
             elif folder and size < _KEPT_BYTES + room:
                 self._files[block] = folder / f"{block}.masks"
                 with cache.atomic(self._files[block], exclusive=True) as draft:
-                    save_file(masks._asdict(), draft)
+                    draft.write_bytes(save(masks._asdict()))
         if len(blocks) == len(self.blocks):
             self._warn_of_empty_categories(found)
 

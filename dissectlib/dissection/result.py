@@ -9,7 +9,7 @@ import pandas as pd
 
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import Data, reload_concepts
-from dissectlib.concepts.names import plain
+from dissectlib.concepts.names import plain_names
 from dissectlib.counting.counts import Counts, Totals
 from dissectlib.counting.geometry import Geometry
 from dissectlib.counting.tally import Tally, TopImages
@@ -69,7 +69,9 @@ class Dissection(Scores):
             The columns layer, unit, source, phrase and score.
         """
         table = self.detectors(cut=cut, rule="top_label").set_index("unit").sort_index()
-        return label_table(self.layer, NETWORK_DISSECTION, table["label"].map(plain), table["iou"])
+        return label_table(
+            self.layer, NETWORK_DISSECTION, table["label"].map(plain_names(self.concept_table)), table["iou"]
+        )
 
     def top_images(self, unit: int) -> pd.DataFrame:
         """List the 15 images on which a unit peaks highest.
@@ -206,7 +208,9 @@ class Dissection(Scores):
         """The set that this result was computed on: the one given, or else loaded from where it was."""
         data = self.settings["data"]
         if not isinstance(concepts, ConceptSet):
-            concepts = reload_concepts((data["origin"] or {}) | ({"data": concepts} if concepts else {}))
+            concepts = reload_concepts(
+                (data["origin"] or {}) | ({"data": concepts} if concepts else {}), data["fingerprint"]
+            )
         if concepts.fingerprint() != data["fingerprint"]:
             raise InputError(
                 f"{concepts.name} is not the set that {self.layer} was dissected on, or it has changed since."

@@ -79,9 +79,7 @@ class Run:
         return cache.location("maps", self.key(layer)).with_suffix(".npy")
 
     def stored_maps(self, layer: Layer) -> np.memmap | None:
-        if not (path := self.maps_file(layer)).exists():
-            return None
         try:
-            return np.load(path, mmap_mode="r", allow_pickle=False)
-        except (ValueError, EOFError):
-            raise InputError(f"{path} is cut off or damaged. Delete it, and the maps are captured again.") from None
+            return np.load(self.maps_file(layer), mmap_mode="r", allow_pickle=False)
+        except (FileNotFoundError, ValueError, EOFError):  # what is cut off or damaged is captured again
+            return None

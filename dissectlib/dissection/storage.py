@@ -99,7 +99,7 @@ def read(folder: Path) -> tuple[Header, Tally]:
             return header, _tally(arrays, header)
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError):
         raise InputError(f"{path} is cut off or damaged. Restore it, or delete it and dissect again.") from None
 
 

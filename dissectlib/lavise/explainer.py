@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import nn
 from torch.nn import functional
 
@@ -192,7 +192,7 @@ class Explainer:
         """
         path = Path(folder) / _FILE
         try:
-            state = load_file(path)
+            state = load(path.read_bytes())  # load_file would keep the file mapped
             header, vectors = json.loads(state.pop("header").numpy().tobytes()), state.pop("vectors").numpy()
             if header["format"] > _FORMAT:
                 raise InputError(f"{path} has format {header['format']}, from a newer dissectlib. Upgrade to read it.")

@@ -86,8 +86,8 @@ def _from_file(path: Path, concepts: ConceptSet) -> pd.Series:
     known = _positions(concepts)
     # The file may well describe images that a limit or a subset has left out.
     whole = known
-    if "positions" in concepts.origin:
-        whole = _positions(reload_concepts({key: concepts.origin[key] for key in ("data", "options")}))
+    if "positions" in (origin := concepts.origin) or "limit" in origin.get("options", {}):
+        whole = _positions(reload_concepts({"data": origin["data"], "options": origin["options"] | {"limit": 0}}))
     groups: dict[int, str] = {}
     unknown = []
     for line, name, group in zip(

@@ -9,6 +9,7 @@ import torch
 from pydantic import BaseModel, TypeAdapter
 
 from dissectlib import cache
+from dissectlib.errors import InputError
 from dissectlib.networks.behaviour import alike
 from dissectlib.networks.placement import Finding
 from dissectlib.networks.running import Tap
@@ -45,5 +46,5 @@ class Findings:
         for tap, (sketch, finding) in found.items():
             if not self.get(tap, sketch):
                 self._records.setdefault(json.dumps(tap), []).append(_Record(sketch=sketch, finding=finding))
-        with cache.atomic(self._path) as draft:
+        with suppress(InputError), cache.atomic(self._path) as draft:  # a read-only cache costs only the test's time
             draft.write_bytes(_RECORDS.dump_json(self._records))

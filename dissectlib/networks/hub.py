@@ -23,4 +23,4 @@ def fetching(name: str) -> Iterator[None]:
 
 def hub_cache() -> str:
     """Downloaded weights lie in our cache, so that a copy of it works offline."""
-    return str(cache.root() / "models")
+    return str(cache.in_use(cache.root() / "models"))

@@ -183,9 +183,11 @@ def _agreement(squares: np.ndarray) -> float:
     for square, (row, column) in zip(squares, _SPOTS, strict=True):
         if np.isnan(own := square[row, column]):
             continue
+        peak = np.unravel_index(np.nanargmax(square), square.shape)
+        is_beside = max(abs(peak[0] - row), abs(peak[1] - column)) <= 1
         for found, line in zip(wins, (square[row], square[:, column]), strict=True):
             rivals = line[abs(line - own) > 1e-9 * own]  # a square in the same cell is none
-            if own < 0.25 * np.nanmax(square):  # the change shows somewhere else
+            if own < (0.25 if is_beside else 0.7) * square[peak]:  # the change shows somewhere else
                 found.append(0)
             elif len(rivals) or not own:
                 found.append((own > rivals).mean() if own else 0.5)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dissectlib.concepts.names import plain
+from dissectlib.concepts.names import plain_names
 from dissectlib.errors import InputError
 from dissectlib.labels import tidy
 from dissectlib.study.design import Study, opaque
@@ -123,7 +123,7 @@ def simulate_answers(study: Study, *, raters: int = 3, careless: int = 1, seed: 
 
 def _by_the_masks(study: Study, item: dict[str, Any]) -> str:
     result, unit = study.results[item["result"]], item["unit"]
-    names = [tidy(plain(name)) for name in result.concept_table["name"]]
+    names = [tidy(name) for name in plain_names(result.concept_table).values()]
     shared = result.counts.intersections_of(unit)[item["images"]].toarray()
     areas = result.counts.unit_areas[item["images"]][:, [unit]].toarray()
     fits = pd.Series((shared > areas / 2).sum(0) / max(1, np.count_nonzero(areas)), names)

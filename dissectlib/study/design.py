@@ -150,7 +150,7 @@ def _catch(result: Dissection, task: str, fitting: bool, rng: np.random.Generato
     images = rng.permutation(ranked)[:count]
     absent = np.flatnonzero(result.counts.concept_areas[images].sum(0) == 0)
     fitting = fitting or task == "describe" or not len(absent)
-    name = tidy(plain(table["name"][concept if fitting else rng.choice(absent)]))
+    name = tidy(plain(*table.loc[concept if fitting else rng.choice(absent), ["name", "category"]]))
     answer = (
         {"phrase": "", "catch": name} if task == "describe" else {"phrase": name, "catch": "yes" if fitting else "no"}
     )

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 
 from dissectlib import cache
 from dissectlib.errors import InputError
@@ -41,7 +42,8 @@ def fit(
     folder = cache.make_folder(cache.location("training", key, samples, epochs, batch, rate, seed, wanted))
     module.to(device)
     with cache.lock(folder):
-        if not (folder / "final").exists():
+        kept = {step: _load(folder / str(step)) for step in wanted} | {total: _load(folder / "final")}
+        if not all(kept.values()):
             optimiser = torch.optim.Adam(module.parameters(), rate, fused=device.type in ("cpu", "cuda"))
             module.train()
             for epoch in track(range(_resume(folder / "state", module, optimiser), epochs), "Training"):
@@ -61,22 +63,30 @@ def fit(
                 _save(module.state_dict() | moments | {"adam.epochs": torch.tensor(epoch + 1)}, folder / "state")
             _save(module.state_dict(), folder / "final")
             (folder / "state").unlink()
+            kept = {step: _load(folder / str(step)) for step in wanted} | {total: _load(folder / "final")}
     module.zero_grad()
-    module.cpu().eval().load_state_dict(load_file(folder / "final"))
-    return {step: load_file(folder / str(step)) for step in wanted} | {total: load_file(folder / "final")}
+    module.cpu().eval().load_state_dict(kept[total])
+    return kept
+
+
+def _load(path: Path) -> State:
+    """Nothing, if the file is absent or damaged."""
+    try:
+        return load(path.read_bytes())
+    except (FileNotFoundError, SafetensorError):
+        return {}
 
 
 def _save(state: State, path: Path) -> None:
     tensors = {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in state.items()}
     with cache.atomic(path, exclusive=True) as draft:
-        draft.write_bytes(save(tensors))  # save_file would keep other users of a shared cache from reading it
+        draft.write_bytes(save(tensors))
 
 
 def _resume(path: Path, module: torch.nn.Module, optimiser: torch.optim.Optimizer) -> int:
     """The number of epochs already done."""
-    if not path.exists():
+    if not (saved := _load(path)):
         return 0
-    saved = load_file(path)
     done = int(saved.pop("adam.epochs"))
     moments: dict[int, State] = {}
     for name in [name for name in saved if name.startswith("adam.")]:

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
 from dissectlib.concepts.names import plain
 from dissectlib.dissection.scores import CUT, Scores
+from dissectlib.views.fonts import families
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Other categories take from Paul Tol's.
 CATEGORY_COLORS = {
@@ -46,7 +48,8 @@ def _text(name: object) -> str:
 
 def _legend(figure: Figure, categories: Sequence[str]) -> None:
     patches = [Patch(color=category_color(name), label=_text(name)) for name in categories]
-    figure.legend(handles=patches, loc="outside lower center", ncols=6, frameon=False, handlelength=1)
+    font = {"family": families(categories)}
+    figure.legend(handles=patches, loc="outside lower center", ncols=6, frameon=False, handlelength=1, prop=font)
 
 
 def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category", most: int = 70) -> Figure:
@@ -64,9 +67,8 @@ def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category
     figure = Figure(figsize=(10.5, 3.8), layout="constrained")
     axes = figure.subplots()
     axes.bar(range(len(counts)), counts[0], color=[category_color(name) for name in counts["category"]])
-    axes.set_xticks(
-        range(len(counts)), [_text(plain(name))[:22] for name in counts["label"]], rotation=90, fontsize=8.5
-    )
+    names = [_text(name[:22]) for name in map(plain, counts["label"], counts["category"])]
+    axes.set_xticks(range(len(counts)), names, rotation=90, fontsize=8.5, fontfamily=families(names))
     axes.set(ylabel=f"units with IoU > {cut:g}", xlim=(-1, max(len(counts), 12)))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(False, axis="x")
@@ -101,8 +103,9 @@ def plot_counts(table: pd.DataFrame, *, by: str | Sequence[str], title: str = ""
             axes.annotate(f"{count:g}", (end, row), (4, 0), textcoords="offset points", va="center", fontsize=9)
         axes.set(xlabel=column.replace("_", " "), xlim=(0, max(ends.max(), 1) * 1.12))
         axes.grid(False, axis="y")
-    left.set(yticks=rows, yticklabels=names, ylim=(len(table) - 0.4, -0.6))
-    left.set_title(_text(title), loc="left")
+    left.set_yticks(rows, names, fontfamily=families(names))
+    left.set_ylim(len(table) - 0.4, -0.6)
+    left.set_title(_text(title), loc="left", fontfamily=families([title]))
     _legend(figure, categories)
     return figure
 
@@ -131,6 +134,9 @@ def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: st
     axes.set_ylabel(f"{share} among the images that its filters fire on")
     axes.set_title(_text(title), loc="left", fontsize=10)
     axes.legend(loc="upper left", frameon=False)
+    font = families([*ratios["concept"], group, title])
+    for text in figure.findobj(Text):
+        text.set_fontfamily(font)
     figure.draw_without_rendering()
 
     taken = [Bbox([centre - 3, centre + 3]) for centre in axes.transData.transform(points)]
@@ -138,7 +144,7 @@ def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: st
     for name, point in zip(ratios["concept"], points, strict=True):
         for x, y, side in places:
             label = axes.annotate(
-                _text(name), point, (x, y), textcoords="offset points", ha=side, va="center", fontsize=8
+                _text(name), point, (x, y), textcoords="offset points", ha=side, va="center", fontsize=8, family=font
             )
             if not label.get_window_extent().count_overlaps(taken):
                 taken.append(label.get_window_extent())

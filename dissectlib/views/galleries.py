@@ -31,7 +31,7 @@ def show_samples(concepts: ConceptSet, *, count: int = 8, seed: int = 0) -> Imag
         own, tiles = areas[areas["category"] == category], []
         for name in rng.permutation(own["concept"].unique())[:count]:
             image = rng.choice(own[own["concept"] == name].nlargest(10, "pixels")["image"])
-            tiles.append((highlight(concepts.image(image), concepts.masks(image)[name]), plain(name)))
+            tiles.append((highlight(concepts.image(image), concepts.masks(image)[name]), plain(name, category)))
         strips.append(Strip(category, tiles, category_color(category)))
     return sheet(strips)
 
@@ -54,7 +54,7 @@ def unit_strip(
     if pd.isna(label):
         return Strip(title or f"{result.layer} unit {unit}: no label", tiles, GREY)
     return Strip(
-        title or f"{result.layer} unit {unit}: {plain(label)} ({category}), IoU {iou:.3f}",
+        title or f"{result.layer} unit {unit}: {plain(label, category)} ({category}), IoU {iou:.3f}",
         tiles,
         category_color(category),
     )
@@ -109,7 +109,8 @@ def overlap_sheet(
 
     tiles = [[tile(image) for image in images[:count]] for images in (result.top_images(unit)["image"], largest)]
     key = "Orange: the unit only. Blue: the concept only. White: both."
-    first = f"Unit {unit} and {plain(concept)}: IoU {result.iou[concept][unit]:.3f}. On the unit's top images. {key}"
+    shown = plain(concept, result.concept_table["category"][column])
+    first = f"Unit {unit} and {shown}: IoU {result.iou[concept][unit]:.3f}. On the unit's top images. {key}"
     return sheet([Strip(first, tiles[0]), Strip("On the images with most of the concept", tiles[1])])
 
 

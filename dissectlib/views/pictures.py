@@ -3,7 +3,6 @@
 import functools
 import io
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
@@ -12,6 +11,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from scipy import ndimage
 
 from dissectlib.views.charts import INK
+from dissectlib.views.fonts import font_file
 
 _GAP, _LINE = 3, 20
 Tile = Image.Image | tuple[Image.Image, str]  # a picture, perhaps with a caption
@@ -59,15 +59,16 @@ def heat(values: np.ndarray, low: float, high: float, like: Image.Image) -> Imag
 
 
 @functools.cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf", size)
+def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, size)
 
 
 def _write(pen: ImageDraw.ImageDraw, x: int, y: int, text: str, size: int, room: int) -> None:
     text = " ".join(text.split())[:200]
-    while len(text) > 1 and _font(size).getlength(text) > room:
+    font = _font(font_file(text), size)
+    while len(text) > 1 and font.getlength(text) > room:
         text = text[:-2] + "…"
-    pen.text((x, y), text, INK, _font(size))
+    pen.text((x, y), text, INK, font)
 
 
 def sheet(strips: Sequence[Strip], *, columns: int = 1, heading: str = "") -> Image.Image:

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.concepts.names import plain
+from dissectlib.concepts.names import plain_names
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.scores import CUT, RULES
+from dissectlib.dissection.storage import FILE
 from dissectlib.errors import InputError
 from dissectlib.progress import track
 from dissectlib.tables import write_table
@@ -34,6 +36,19 @@ def layer_folders(layers: Iterable[str]) -> dict[str, str]:
             name += "_"
         folders[layer] = name
     return folders
+
+
+def require_own(folder: Path, layers: Iterable[str]) -> None:
+    """Refuse a folder in which the report of these layers would replace a file that no report wrote."""
+    cache.require_writable(folder)
+    page = folder / "report.html"
+    foreign = [page] if page.exists() and not (page.is_file() and b'<script id="data"' in page.read_bytes()) else []
+    for inner in (folder / name for name in layer_folders(layers).values()):
+        foreign += (
+            [] if (inner / FILE).exists() else [p for n in ("units.csv", "tally.csv") if (p := inner / n).exists()]
+        )
+    if foreign:
+        raise InputError(f"{foreign[0]} was not written by dissectlib, and is left as it is. Choose another folder.")
 
 
 def write_report(
@@ -57,6 +72,7 @@ def write_report(
         The path of the page.
     """
     folder, tables = Path(folder), {}
+    require_own(folder, results)
     names = layer_folders(results)
     for name, result in results.items():
         result.save(folder / names[name])
@@ -82,7 +98,7 @@ def write_report(
         "layers": [_layer(name, result, tables[name], images) for name, result in results.items()],
     }
     thumbnails = track(threaded(thumbnail, images), "Drawing thumbnails", len(images))
-    unreachable = first.out_of_reach(cut=cut).rename(index=plain).itertuples()
+    unreachable = first.out_of_reach(cut=cut).rename(index=plain_names(first.concept_table)).itertuples()
     page = {"settings": first.settings, "count": len(first.image_names), "concepts": len(first.concept_table)}
     write_page(
         folder / "report.html", "report.html", data=data, thumbnails=thumbnails, unreachable=list(unreachable), **page
@@ -91,8 +107,9 @@ def write_report(
 
 
 def _layer(name: str, result: Dissection, table: pd.DataFrame, images: np.ndarray) -> dict[str, Any]:
+    shown = plain_names(result.concept_table)
     step = -(-max(result.settings["mask_size"]) // 112)
-    table = table.assign(**{column: table[column].map(plain, na_action="ignore") for column in ("label", "runner_up")})
+    table = table.assign(**{column: table[column].map(shown) for column in ("label", "runner_up")})
     units = table.reset_index().round(5).astype(object).where(pd.notna, None).to_dict("records")
     for unit in units:
         masks = result.top_masks(unit["unit"])[:_SHOWN, ::step, ::step]
@@ -101,7 +118,7 @@ def _layer(name: str, result: Dissection, table: pd.DataFrame, images: np.ndarra
     rules = {}
     for rule in RULES:
         best = result.detectors(cut=0, rule=rule)
-        rules[rule] = list(zip(best["unit"], best["category"], best["label"].map(plain), best["iou"], strict=True))
+        rules[rule] = list(zip(best["unit"], best["category"], best["label"].map(shown), best["iou"], strict=True))
     return {"name": name, "units": units, "rules": rules, "shape": masks.shape[1:]}
 
 

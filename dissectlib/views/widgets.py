@@ -50,7 +50,7 @@ def concept_browser(concepts: ConceptSet) -> Explorer:
     """
     areas = concepts.areas
     names = areas.drop_duplicates("concept").sort_values("concept").set_index("concept")["category"]
-    options = [(f"{plain(n)} ({c})", n) for c in in_order(list(names.unique())) for n in names.index[names == c]]
+    options = [(f"{plain(n, c)} ({c})", n) for c in in_order(list(names.unique())) for n in names.index[names == c]]
 
     def draw(concept: str | None, page: int) -> Image.Image:
         images = areas.loc[areas["concept"] == concept, "image"]
@@ -59,7 +59,8 @@ def concept_browser(concepts: ConceptSet) -> Explorer:
         tiles = [
             (highlight(concepts.image(i), concepts.masks(i)[concept], 148), f"image {i}") for i in _page(images, page)
         ]
-        return sheet([Strip(f"{plain(concept)}: in {len(images):,} images", tiles, category_color(names[concept]))])
+        title = f"{plain(concept, names[concept])}: in {len(images):,} images"
+        return sheet([Strip(title, tiles, category_color(names[concept]))])
 
     return Explorer("Concept browser", draw, concept=choice(options), page=slider(20, 1, 1))
 
@@ -132,7 +133,8 @@ def unit_browser(results: Mapping[str, Dissection], *, concepts: ConceptSet | No
         units, photographs = known[layer]
         wanted = search.strip().lower()
         fits = [
-            wanted in plain(label).lower() or wanted == str(unit) for unit, label in units["label"].fillna("").items()
+            wanted in plain(label, "").lower() or wanted == str(unit)
+            for unit, label in units["label"].fillna("").items()
         ]
         found = units[np.array(fits) & (units["iou"] > cut) & ((units["category"] == category) | (category == "all"))]
         shown = _page(found.sort_values("iou", ascending=False), page).index
@@ -288,7 +290,7 @@ def photograph_explorer(
         pixels, fired = np.asarray(photograph), read(photograph, CUT)
         widest = fired.drop_duplicates("label").head(5)
         tiles = [
-            (highlight(pixels, row["mask"], 148), f"{plain(row['label'])} (unit {unit})")
+            (highlight(pixels, row["mask"], 148), f"{plain(row['label'], row['category'])} (unit {unit})")
             for unit, row in widest.iterrows()
         ]
         title = f"{len(fired)} detectors of {result.layer} fire; the widest for each label is shown"

@@ -101,7 +101,7 @@ def test_merging_follows_the_rules_and_is_reported(tmp_path, capsys):
     for number, name in enumerate(["aeroplane", "Airplane", "left arm", "right_arm", "puppy", "dog", "yeti"]):
         save(tmp_path / f"images/{number}.png", flat(0))
         save(tmp_path / f"masks/{name}/{number}.png", halves(1, 0))
-    recipe = "\ufeffMin_images: 2\ncolors: No\nrules: {synonyms: {dog: [puppy]}}\nsources:\n"
+    recipe = "\ufeffMin_images: 2\ncolors: No\nbuilt_in_rules: yes\nrules: {synonyms: {dog: [puppy]}}\nsources:\n"
     recipe += "  - format: Masks\n    images: .\\images\n    masks: masks\n"
     (tmp_path / "recipe.yaml").write_text(recipe, encoding="utf-8", newline="\r\n")
     assert main(["build", str(tmp_path / "recipe.yaml"), "--out", str(tmp_path / "set")]) == 0

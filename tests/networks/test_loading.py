@@ -157,6 +157,11 @@ def test_wrong_settings(model, options, message):
         dl.load_network(model, pretrained=False, **options)
 
 
+class Opener(Trap):
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
 class Settings(dict):
     """Like Lightning's hyper-parameters."""
 
@@ -164,7 +169,7 @@ class Settings(dict):
 def test_weights_are_found_beside_objects_none_of_which_is_made(tmp_path):
     module = timm.create_model("resnet10t", num_classes=3)
     state = prefixed("net.backbone.", module.state_dict()) | {"loss.weight": torch.ones(3)}
-    beside = {"args": argparse.Namespace(lr=Trap(tmp_path / "ran")), "hparams": Settings(data=tmp_path)}
+    beside = {"args": argparse.Namespace(lr=Opener(tmp_path / "ran")), "hparams": Settings(data=tmp_path)}
     torch.save({"state_dict": state, "best": np.float64(0.7), **beside}, tmp_path / "mine.ckpt")
     network = dl.load_network("resnet10t", weights=tmp_path / "mine.ckpt")
     assert same_weights(network.module, module)

@@ -11,14 +11,8 @@ import numpy as np
 from dissectlib.concepts.pictures import find_pictures
 from dissectlib.concepts.samples import Region, Sample, Source
 from dissectlib.concepts.sources.arguments import InputPath
-from dissectlib.concepts.sources.planes import (
-    Names,
-    read_mat,
-    read_pixels,
-    require_names,
-    split_plane,
-    synonyms,
-)
+from dissectlib.concepts.sources.names import Names, require_names, synonyms
+from dissectlib.concepts.sources.planes import read_mat, read_pixels, split_plane
 from dissectlib.errors import InputError
 from dissectlib.tables import read_lines
 
@@ -45,7 +39,7 @@ def _challenge(root: Path) -> Source:
         file = path.relative_to(root / "images")
         files.append(root / "annotations" / file.with_suffix(".png"))
         samples.append(Sample(file.as_posix(), path, functools.partial(regions, files[-1])))
-    return Source(samples, files, ("object", "scene"))
+    return Source(samples, files, ("object", "scene"), published=True)
 
 
 def _full(root: Path) -> Source:
@@ -70,10 +64,10 @@ def _full(root: Path) -> Source:
             parts = (path.with_name(f"{path.stem}_parts_{level}.png") for level in itertools.count(1))
             planes = [path.with_name(f"{path.stem}_seg.png"), *itertools.takewhile(Path.exists, parts)]
             description = path.with_suffix(".json") if path.with_suffix(".json").exists() or not names else None
-            files += planes + ([description] if description else [])
+            own = (*planes, description) if description else tuple(planes)
             read = functools.partial(regions, planes, description, scenes.get(path.name, ""))
-            samples.append(Sample(path.relative_to(root).as_posix(), path, read))
-    return Source(samples, files, ("object", "part", "scene"))
+            samples.append(Sample(path.relative_to(root).as_posix(), path, read, files=own))
+    return Source(samples, files, ("object", "part", "scene"), scaled_masks=True, published=True)
 
 
 def _describe(path: Path) -> tuple[Names, str]:

@@ -1,10 +1,8 @@
-"""COCO's JSON: polygons, run-length masks, stuff, boxes and captions."""
+"""COCO's JSON, and LVIS's: polygons, run-length masks, stuff, boxes and captions."""
 
 import functools
 import json
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +10,11 @@ import numpy as np
 from pycocotools import mask as rle
 
 from dissectlib.concepts.broden import inside
-from dissectlib.concepts.pictures import MAX_PIXELS
-from dissectlib.concepts.samples import Region, Sample, Source
+from dissectlib.concepts.samples import Sample, Source
+from dissectlib.concepts.sources import shapes
 from dissectlib.concepts.sources.arguments import Category, InputPath, InputPaths
 from dissectlib.errors import InputError
 from dissectlib.tables import read_text
-
-# pycocotools still hands NumPy an array in the manner of NumPy 1.
-warnings.filterwarnings("ignore", "__array__ implementation doesn't accept a copy", module="pycocotools")
-
-_Shapes = dict[tuple[str, Path], list[Any]]
 
 
 def coco(
@@ -31,91 +24,111 @@ def coco(
     beside = annotations[0].with_name("captions_" + annotations[0].name.partition("_")[2])
     captions = captions or (beside if beside.is_file() else None)
     listed: dict[Any, tuple[str, int, int]] = {}
-    shapes: dict[Any, _Shapes] = defaultdict(lambda: defaultdict(list))
-    sentences = defaultdict(list)
+    drawn: dict[str, dict[tuple[str, Path], list[shapes.Runs]]] = defaultdict(lambda: defaultdict(list))
+    sentences, known, notes, what = defaultdict(list), [], [], ""
     try:
         for path in annotations:
-            content = json.loads(read_text(path))
-            here = {
-                i["id"]: (inside(i["file_name"], path), int(i["height"]), int(i["width"])) for i in content["images"]
-            }
+            content, what = json.loads(read_text(path)), ""
+            here = _by_id(content["images"], _image, path, "image")
             if any(listed.get(key, image) != image for key, image in here.items()):
                 raise InputError(
                     f"{path} gives its ids to other images than {annotations[0]}. Make it a source of its own."
                 )
             listed |= here
-            # Stuff files mark all that is not stuff as `other`.
-            names = {
-                c["id"]: "" if c["name"] == c.get("supercategory") == "other" else c["name"]
-                for c in content["categories"]
-            }
+            names = _by_id(content["categories"], _category, path, "category")
+            notes += ["A category without a name is called by its id." for c in content["categories"] if not c["name"]]
+            known += filter(None, names.values())
             for note in content["annotations"]:
+                what = f"annotation {note.get('id')}: "
                 if note["category_id"] not in names or note["image_id"] not in here:
                     raise InputError(f"{path}: annotation {note.get('id')} has an unlisted image or category. List it.")
                 if name := names[note["category_id"]]:
-                    shapes[note["image_id"]][name, path].append(_encode(note, *here[note["image_id"]][1:]))
+                    file, height, width = here[note["image_id"]]
+                    drawn[file][name, path].append(_encode(note, height, width, notes))
         if captions:
-            path = captions
+            path, what = captions, ""
             for note in json.loads(read_text(path))["annotations"]:
                 sentences[note["image_id"]].append(" ".join(note["caption"].replace("|", " ").split()))
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise InputError(f"{path} is not a complete annotation file in COCO's format: {cause}.") from None
+        raise InputError(f"{path} is not a complete annotation file in COCO's format: {what}{cause}.") from None
 
-    samples = []
-    for key, (file, _, _) in listed.items():
+    samples: dict[str, Sample] = {}
+    owners: dict[str, str] = {}
+    for key, (given, _, _) in listed.items():
+        file = locate(given, images) or inside(given, annotations[0])
+        if owners.setdefault(file, given) != given:
+            raise InputError(f"{annotations[0]}: {given} and {owners[file]} both lead to {images / file}. Rename one.")
         facts = {"id": str(key)} | ({"captions": " | ".join(sentences[key])} if captions else {})
-        samples.append(Sample(file, images / file, functools.partial(_regions, shapes[key], category), facts))
-    return Source(samples, annotations + ([captions] if captions else []), (category,))
+        regions = functools.partial(shapes.regions, drawn[given], category, notes)
+        samples.setdefault(file, Sample(file, images / file, regions, facts, (), sum(map(len, drawn[given].values()))))
+    used = {name for each in drawn.values() for name, _ in each}
+    unused = tuple(name for name in dict.fromkeys(known) if name not in used)
+    files = annotations + ([captions] if captions else [])
+    return Source(list(samples.values()), files, (category,), unused=unused, notes=notes)
 
 
-def _encode(note: dict[str, Any], height: int, width: int) -> dict[str, Any]:
-    """One annotation as a compressed run-length mask, which takes a fraction of a polygon's memory."""
-    if not 0 < height * width <= MAX_PIXELS:
-        raise ValueError(f"image {note['image_id']} is outside the limit of {MAX_PIXELS // 10**6} megapixels")
-    shape = note.get("segmentation") or []
-    if isinstance(shape, dict):
-        if not isinstance(shape["counts"], list):
-            return shape
-        if sum(shape["counts"]) != np.prod(shape["size"]):
-            raise ValueError(f"the runs of annotation {note.get('id')} do not fill its mask")
-        return rle.frPyObjects(shape, *shape["size"])
-    polygons = [polygon for polygon in shape if len(polygon) >= 6]  # pycocotools would take four numbers for a box
-    if not polygons:
-        x, y, across, down = note["bbox"]
-        polygons = [[x, y, x, y + down, x + across, y + down, x + across, y]]
-    if not all(np.abs(polygon).max() < 10 * (height + width) for polygon in polygons):
-        raise ValueError(f"annotation {note.get('id')} lies far outside its image")
-    return rle.merge(rle.frPyObjects(polygons, height, width))
+def locate(given: str, images: Path) -> str | None:
+    """Where below `images` a listed file lies. Tools write the path that it had on their machine, or its address."""
+    parts = [part for part in given.replace("\\", "/").split("/") if part not in ("", ".")]
+    is_elsewhere = ".." in parts and (images / "/".join(parts)).is_file()
+    for start in range(len(parts)):
+        tail = "/".join(parts[start:])
+        if ".." not in parts[start:] and ":" not in parts[start] and (images / tail).is_file():
+            return None if is_elsewhere and not (images / tail).samefile(images / "/".join(parts)) else tail
+    return None
 
 
-def _regions(shapes: _Shapes, category: str) -> Iterator[Region]:
-    for (name, path), masks in shapes.items():
-        try:
-            mask = rle.decode(rle.merge(masks))
-        except ValueError:
-            mask = np.empty(0)
-        if not mask.size:
+def _by_id(entries: list[dict[str, Any]], read: Any, path: Path, kind: str) -> dict[Any, Any]:
+    found: dict[Any, Any] = {}
+    for entry in entries:
+        if found.setdefault(entry["id"], value := read(entry)) != value:
             raise InputError(
-                f"{path}: masks of {name!r} in one image are damaged or differ in size. Export them again."
+                f"{path}: the {kind} id {entry['id']} stands twice, as after joining two files. "
+                "Number them afresh, or keep the files apart as two sources."
             )
-        yield Region(category, (name,), mask.view(bool), path)
+    return found
 
 
-def coco_layout(folder: Path) -> list[dict[str, Any]]:
-    """The recipe sources for a folder in COCO's layout: one for each split whose images are there."""
-    sources = []
-    for path in sorted(folder.glob("annotations/instances_*.json")):
-        split = path.stem.removeprefix("instances_")
-        files = [file for file in (path, path.with_name(f"stuff_{split}.json")) if file.exists()]
-        if images := next(
-            (p for p in (folder / split, folder / "images" / split, folder / "images") if p.is_dir()), None
-        ):
-            sources.append(
-                {"format": "coco", "name": split, "images": str(images), "annotations": list(map(str, files))}
-            )
-    if not sources:
-        raise InputError(f"{folder} has COCO annotations, but no folder of images such as val2017 beside them. Add it.")
-    return sources
+def _image(entry: dict[str, Any]) -> tuple[str, int, int]:
+    name = entry["coco_url"] if "coco_url" in entry and "file_name" not in entry else entry["file_name"]
+    return name, int(entry["height"]), int(entry["width"])
+
+
+def _category(entry: dict[str, Any]) -> str:
+    """Stuff files mark all that is not stuff as `other`, which is no concept."""
+    is_rest = entry["name"] == entry.get("supercategory") == "other"
+    return "" if is_rest else str(entry["name"] or "").strip() or f"category {entry['id']}"
+
+
+def _encode(note: dict[str, Any], height: int, width: int, notes: list[str]) -> shapes.Runs:
+    outline = note.get("segmentation") or []
+    if isinstance(outline, dict):
+        if not isinstance(outline["counts"], list):
+            return outline
+        if sum(outline["counts"]) != np.prod(outline["size"]):
+            raise ValueError("its runs do not fill its mask")
+        return rle.frPyObjects(outline, *outline["size"])
+    # One polygon may stand without its outer list: as numbers, or as points.
+    is_single = outline and all(
+        not isinstance(each, list) or (len(each) == 2 and np.ndim(each) == 1) for each in outline
+    )
+    polygons = [polygon for each in ([outline] if is_single else outline) if len(polygon := _points(each)) >= 3]
+    if not polygons:
+        notes += ["An annotation whose polygon has under three points was read by its box."] * any(outline)
+        if len(note["bbox"]) != 4:
+            raise ValueError("its bbox is not four numbers. Write a rotated box as a polygon")
+        degrees = note.get("rotation") or (note.get("attributes") or {}).get("rotation") or 0
+        polygons = [shapes.box(*note["bbox"], float(degrees))]
+    if min(height, width) > 4 and all(0 < polygon.max() <= 1 and (polygon % 1).any() for polygon in polygons):
+        raise ValueError("its polygon or box is in shares of the image, but COCO's are in pixels")
+    return shapes.encode(polygons, height, width)
+
+
+def _points(polygon: list[Any]) -> np.ndarray:
+    try:
+        return np.array([[p["x"], p["y"]] if isinstance(p, dict) else p for p in polygon], float).reshape(-1, 2)
+    except (ValueError, TypeError):
+        raise ValueError("its segmentation is no polygon of x and y in turn") from None

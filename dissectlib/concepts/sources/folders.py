@@ -35,4 +35,4 @@ def dtd(root: InputPath, category: Category = "texture") -> Source:
         if (file := path.relative_to(images).as_posix()) not in attributes:
             raise InputError(f"{listing} does not list {file}. Add its line, or remove the image.")
         samples.append(Sample(file, path, functools.partial(_whole, category, attributes[file])))
-    return Source(samples, [listing], (category,))
+    return Source(samples, [listing], (category,), published=True)

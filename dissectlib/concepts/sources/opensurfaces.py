@@ -12,6 +12,7 @@ from dissectlib.tables import numbers, read_table
 
 
 def opensurfaces(root: InputPath) -> Source:
+    """The script draws every label image 1,024 px high, whatever the size of its photograph."""
     files = [root / "photos.csv", root / "label-substance-colors.csv"]
     table = read_table(files[1], ["substance_name", "red_color"])
     spellings = [tuple(map(str.strip, name.replace(" - ", "-").split("/"))) for name in table["substance_name"]]
@@ -26,4 +27,4 @@ def opensurfaces(root: InputPath) -> Source:
         file, mask = inside(f"{photo}.jpg", files[0]), root / "photos-labels" / f"{photo}.png"
         files += [mask] if mask.exists() else []
         samples.append(Sample(file, root / "photos" / file, functools.partial(regions, mask)))
-    return Source(samples, files, ("material",))
+    return Source(samples, files, ("material",), scaled_masks=True, published=True)

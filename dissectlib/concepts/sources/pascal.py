@@ -10,7 +10,8 @@ import numpy as np
 from dissectlib.concepts.pictures import is_visible
 from dissectlib.concepts.samples import Region, Sample, Source
 from dissectlib.concepts.sources.arguments import InputPath
-from dissectlib.concepts.sources.planes import read_mat, require_names, split_plane
+from dissectlib.concepts.sources.names import require_names
+from dissectlib.concepts.sources.planes import read_mat, split_plane
 from dissectlib.errors import InputError
 
 # Pascal-Part's abbreviations, without their positions.
@@ -42,7 +43,7 @@ def pascal_part(root: InputPath, images: InputPath | None = None, objects: bool 
     """Broden takes only the parts from this source; `objects` adds their owners."""
     read = functools.partial(_parts, objects=objects)
     samples, files = _samples(root / "Annotations_Part", images or root / "JPEGImages", read)
-    return Source(samples, files, ("part", "object") if objects else ("part",))
+    return Source(samples, files, ("part", "object") if objects else ("part",), published=True)
 
 
 def pascal_context(
@@ -59,7 +60,8 @@ def pascal_context(
             yield from _parts(part_files[path.name], objects=False)
 
     samples, files = _samples(root / "trainval", images or root / "JPEGImages", regions)
-    return Source(samples, [listing, *files, *part_files.values()], ("object", "part") if parts else ("object",))
+    categories = ("object", "part") if parts else ("object",)
+    return Source(samples, [listing, *files, *part_files.values()], categories, published=True)
 
 
 def _mat_files(folder: Path) -> list[Path]:

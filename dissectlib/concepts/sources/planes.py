@@ -1,8 +1,6 @@
-"""What the readers share: planes of indices, and the lists that name them."""
+"""What the readers share: planes of indices and the files that hold them."""
 
-import contextlib
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +11,8 @@ from scipy.io.matlab import MatReadError
 
 from dissectlib.concepts.pictures import opened
 from dissectlib.concepts.samples import Region
+from dissectlib.concepts.sources.names import Names
 from dissectlib.errors import InputError
-from dissectlib.tables import numbers, read_lines, read_table
-
-Names = Mapping[int, tuple[str, ...]]
 
 
 def read_pixels(path: Path, mode: str | None = None) -> np.ndarray:
@@ -42,36 +38,3 @@ def split_plane(plane: np.ndarray, names: Names, category: str, path: Path) -> I
             raise InputError(f"{path} holds index {index}, which has no name. Add it to the list of names.")
         if names.get(index):
             yield Region(category, names[index], plane == index, path)
-
-
-def synonyms(text: str) -> tuple[str, ...]:
-    return tuple(name for part in re.split(r"[,;\t]", text) if (name := part.strip().strip('"').strip()))
-
-
-def read_numbered_names(path: Path) -> Names | None:
-    """Names under their indices, from a table or from lines such as `3: sky`. None if the list has no numbers."""
-    table = None
-    with contextlib.suppress(InputError):
-        table = read_table(path, [("index", "idx", "id", "number", "value"), ("name", "label", "class")])
-    if table is not None:
-        pairs = list(zip(numbers(table, "index", whole=True), table["name"], strict=True))
-    else:
-        lines = read_lines(path)
-        matches = [re.fullmatch(r'"?([0-9]+)"?(?:\s*[:,;=]\s*|[.)]?\s+)(.+)', line) for line in lines]
-        if 2 * sum(map(bool, matches)) < max(1, len(matches)) or (not matches[-1] and sum(map(bool, matches)) == 1):
-            return None
-        first = next(place for place, match in enumerate(matches) if match)  # what stands above it is a title
-        if stray := [line for line, match in zip(lines[first:], matches[first:], strict=True) if not match]:
-            raise InputError(f"{path}: the line {stray[0]!r} has no index, unlike the others. Write `3: name`.")
-        pairs = [(int(match[1]), match[2]) for match in matches if match]
-    names: dict[int, tuple[str, ...]] = {}
-    for index, text in pairs:
-        if names.setdefault(index, synonyms(text)) != synonyms(text) or not names[index]:
-            raise InputError(f"{path}: index {index} has two names, or none. Give it one line with its name.")
-    return names
-
-
-def require_names(path: Path) -> Names:
-    if (names := read_numbered_names(path)) is None:
-        raise InputError(f"{path} does not list names with their indices. Restore the data set's own file.")
-    return names

@@ -1,0 +1,75 @@
+"""Executing one notebook, and writing its page."""
+
+import logging
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from dissectlib.errors import InputError, RunFailed
+from dissectlib.workbook.notebooks import normalise
+from dissectlib.workbook.presets import Job
+
+
+def execute(job: Job, out: Path) -> None:
+    from nbclient.exceptions import DeadKernelError
+    from nbconvert import HTMLExporter
+    from papermill import PapermillExecutionError
+
+    # Progress bars of the kernel reach a terminal as text.
+    os.environ.setdefault("DISSECTLIB_PROGRESS", "text" if sys.stderr.isatty() else "0")
+    for noisy in ("papermill", "traitlets"):
+        logging.getLogger(noisy).setLevel(logging.CRITICAL)
+    target = out / "notebooks" / job.notebook.path.name
+    shutil.copyfile(job.notebook.path, target)
+    try:
+        _interruptibly(target, job.parameters | ({"out": str(out)} if "out" in job.notebook.defaults else {}))
+    except PapermillExecutionError as error:
+        if error.ename == "InputError":
+            raise InputError(error.evalue) from None
+        cause = error.evalue.strip().partition("\n")[0]
+        raise RunFailed(
+            f"{target.name} failed with {error.ename}: {cause}. See {target.with_suffix('.html')}"
+        ) from None
+    except DeadKernelError:
+        raise RunFailed(f"The kernel of {target.name} died, perhaps for lack of memory. Try a limit.") from None
+    finally:
+        if target.stat().st_size:  # a full disk leaves it empty, and has its own message
+            normalise(notebook := nbformat.read(target, 4))
+            nbformat.write(notebook, target)
+            # Without its scripts, which come from the web, the page opens offline.
+            offline = {"mathjax_url": "", "require_js_url": "", "mermaid_js_url": ""}
+            exporter = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True, **offline)
+            page = exporter.from_notebook_node(notebook, {"metadata": {"name": job.notebook.title}})[0]
+            target.with_suffix(".html").write_text(page, encoding="utf-8")
+
+
+def _interruptibly(target: Path, parameters: dict[str, Any]) -> None:
+    """Run papermill on a thread. On the main one it takes Ctrl-C for itself, and ends in a traceback."""
+    import papermill
+    from jupyter_client.manager import AsyncKernelManager
+
+    managers: list[Any] = []
+
+    class Manager(AsyncKernelManager):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options)
+            managers.append(self)
+
+    # papermill fills `{name}` into paths, so a brace in the user's own must be doubled.
+    path = str(target).replace("{", "{{").replace("}", "}}")
+    options: dict[str, Any] = {"extra_arguments": ["--IPKernelApp.log_level=ERROR"], "stderr_file": sys.stderr}
+    options |= {"kernel_name": "python3", "progress_bar": False, "kernel_manager_class": Manager}
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(papermill.execute_notebook, path, path, parameters, **options)
+        try:
+            running.result()
+        finally:
+            while not wait([running], 0.1).done:
+                for manager in managers:
+                    if process := getattr(manager.provisioner, "process", None):
+                        process.kill()
