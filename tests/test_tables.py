@@ -3,6 +3,8 @@ import pytest
 
 import dissectlib as dl
 from dissectlib import tables
+from dissectlib.errors import InputError
+from dissectlib.tables import read_table
 
 
 @pytest.mark.parametrize(
@@ -40,3 +42,9 @@ def test_formulas_stay_text_and_read_back(tmp_path):
     tables.write_table(pd.DataFrame({"=name": texts, "number": -1}), path := tmp_path / "table.csv")
     assert all(line.startswith("'") and "'-1" not in line for line in path.read_text().splitlines())
     assert list(tables.read_table(path, ["=name"])["=name"]) == texts
+
+
+def test_an_unclosed_quote_swallows_no_rows(tmp_path):
+    (tmp_path / "t.csv").write_text('unit,phrase\n1,"dog\n2,cat\n3,bus\n')
+    with pytest.raises(InputError, match="quote"):
+        read_table(tmp_path / "t.csv", ["unit", "phrase"])

@@ -25,7 +25,7 @@ class RunFolder:
         with suppress(OSError, ValueError, KeyError, TypeError):
             if (record := json.loads((path / "run.json").read_bytes()))["versions"]["dissectlib"]:
                 self.record = record
-        foreign = [] if self.record else [*path.glob("run.json"), *self.files()]
+        foreign = [] if self.record else [*path.glob("run.json"), *map(Path, self.files())]
         page = path / "index.html"
         foreign += [page] if page.exists() and b"<title>dissectlib: " not in page.read_bytes() else []
         if foreign:

@@ -1,6 +1,12 @@
 """Presets, parameters and sweeps, on a workbook of two tiny notebooks."""
 
+import functools
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
 
 import nbformat
 import pandas as pd
@@ -109,3 +115,45 @@ def test_a_sweep_goes_on_past_a_failure(workbook, capsys):
     gathered = pd.read_csv(workbook / "runs" / "mine" / "tables" / "inverse.csv")
     assert gathered.to_dict("list") == {"quantile": [0.5, 0.25], "inverse": [2, 4]}
     assert "ZeroDivisionError" in (workbook / "runs" / "mine" / "index.html").read_text()
+
+
+def with_body(workbook, body):
+    notebook = nbformat.read(path := workbook / "notebooks" / "01_first.ipynb", 4)
+    notebook.cells[1].source = body
+    nbformat.write(notebook, path)
+
+
+@pytest.mark.parametrize("name", ["index.html", "run.json", "tables/inverse.csv"])
+def test_a_run_replaces_no_file_of_the_users(workbook, name, capsys):
+    (mine := workbook / "out" / name).parent.mkdir(parents=True)
+    mine.write_text("mine")
+    (workbook / "mine.yaml").write_text("parameters: {seed: 1}")
+    assert main(["run", "--preset", "mine.yaml", "--out", "out"]) == 2
+    assert mine.read_text() == "mine"
+    assert "left as it is" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_dead_kernel_fails_one_run_and_an_edited_sweep_shows_no_old_table(workbook):
+    with_body(workbook, "import os\nif quantile == 0.5: os._exit(1)" + BODY)
+    for values, status, expected in (("0.1, 0.2", 0, [10, 5]), ("0.5, 0.25", 1, [4])):
+        (workbook / "mine.yaml").write_text(f"sweep: {{quantile: [{values}]}}")
+        assert main(["run", "--preset", "mine.yaml", "--only", "01", "--out", "out"]) == status
+        assert list(pd.read_csv("out/tables/inverse.csv")["inverse"]) == expected
+    assert not (workbook / "out/01/tables/inverse.csv").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such signal")
+def test_ctrl_c_exits_with_130_and_no_traceback(workbook):
+    with_body(workbook, f"import os, time\nopen({str(workbook / 'started')!r}, 'w').close()\ntime.sleep(100)")
+    (workbook / "mine.yaml").write_text("parameters: {seed: 1}")
+    command = [sys.executable, "-m", "dissectlib", "run", "--preset", "mine.yaml"]
+    # A shell's background jobs ignore the signal, and their children inherit that.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
+        while process.poll() is None and not (workbook / "started").exists():
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 130

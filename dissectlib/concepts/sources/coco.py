@@ -25,7 +25,7 @@ def coco(
     captions = captions or (beside if beside.is_file() else None)
     listed: dict[Any, tuple[str, int, int]] = {}
     drawn: dict[str, dict[tuple[str, Path], list[shapes.Runs]]] = defaultdict(lambda: defaultdict(list))
-    sentences, known, notes, what = defaultdict(list), [], [], ""
+    sentences, known, notes, what = defaultdict(list), list[str](), list[str](), ""
     try:
         for path in annotations:
             content, what = json.loads(read_text(path)), ""
@@ -121,7 +121,8 @@ def _encode(note: dict[str, Any], height: int, width: int, notes: list[str]) -> 
         if len(note["bbox"]) != 4:
             raise ValueError("its bbox is not four numbers. Write a rotated box as a polygon")
         degrees = note.get("rotation") or (note.get("attributes") or {}).get("rotation") or 0
-        polygons = [shapes.box(*note["bbox"], float(degrees))]
+        left, top, across, down = note["bbox"]
+        polygons = [shapes.box(left, top, across, down, float(degrees))]
     if min(height, width) > 4 and all(0 < polygon.max() <= 1 and (polygon % 1).any() for polygon in polygons):
         raise ValueError("its polygon or box is in shares of the image, but COCO's are in pixels")
     return shapes.encode(polygons, height, width)

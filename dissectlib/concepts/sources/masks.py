@@ -97,7 +97,7 @@ def pair(
 
 def _shared_ending(paths: list[Path]) -> str:
     """Such as `_leftImg8bit`. One that starts with a digit is a part of the name."""
-    shared = os.path.commonprefix([path.stem.lower()[::-1] for path in paths])[::-1]
+    shared = os.path.commonprefix([path.stem.lower()[::-1] for path in paths])[::-1]  # noqa: RUF071 (names, not paths)
     return (
         found[0] if (found := re.search(r"([_.-][a-z][a-z0-9]*)+$", shared if len(paths) > 1 else shared[1:])) else ""
     )
