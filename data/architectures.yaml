@@ -1,9 +1,13 @@
-# Notebook 06 with two more networks: a supervised transformer, and a ResNet-50 trained as DETR's backbone on COCO.
+# Notebook 06 with enough networks to test whether more object detectors go with better features.
 only: ["06"]
 parameters:
   models:
     - resnet18.a1_in1k
+    - resnet34.a1_in1k
     - resnet50.a1_in1k
+    - mobilenetv3_small_100.lamb_in1k
+    - mobilenetv3_large_100.ra_in1k
+    - efficientnet_b0.ra_in1k
     - hf:facebook/detr-resnet-50
     - hf:facebook/dinov2-small
     - hf:google/vit-base-patch16-224

@@ -22,7 +22,7 @@ from filelock import FileLock, Timeout
 from dissectlib.errors import InputError
 
 # Raise this when the same inputs start to give other entries.
-VERSION = 2
+VERSION = 3
 _UMASK = threading.Lock()
 _ENTRY = re.compile(r"[0-9a-f]{32}")
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)

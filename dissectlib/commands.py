@@ -50,7 +50,10 @@ def dissect(
     say(concepts)
     for name, result in results.items():
         units, detectors, unique = result.summary(cut=cut)[["units", "detector_units", "unique_detectors"]]
-        say(f"{name}: {detectors} of {units} units detect {unique} concepts")
+        luck = "{:.0f} units and {:.0f} concepts".format(*result.by_chance(cut=cut))
+        say(f"{name}: {detectors} of {units} units detect {unique} concepts (by chance: {luck})")
+        for remark in result.remarks(cut=cut):
+            say(f"  {remark}")
     for concept, share, quantile in result.out_of_reach(cut=cut)[["share", "quantile"]].itertuples():
         say(f"{concept} covers {share:.0%} of the pixels, too many to reach {cut:g}: try --quantile {quantile:g}")
     say("A unit with no label may detect something that the set lacks.")
@@ -144,7 +147,7 @@ def score_study(folder: Path, answers: list[Path], keep_flagged: bool) -> None:
     for name, table in card._asdict().items():
         write_table(table, cache.make_folder(folder / "scores") / f"{name}.csv")
     for kind, rows in card.problems.groupby("problem"):
-        say(f"{len(rows)} {kind}, such as {rows['rater'].iloc[0]}: {rows['detail'].iloc[0]}")
+        say(f"{len(rows)} {kind}, such as {rows['rater'].iloc[0] or 'this'}: {rows['detail'].iloc[0]}")
     for row in card.raters.query("flagged").itertuples():
         fate = "kept" if keep_flagged else "left out"
         say(f"{row.rater} is flagged, and {fate}: {row.catch_right} of {row.catch_items} catch items right")

@@ -33,22 +33,23 @@ def as_list(tables: LabelTables) -> Sequence[pd.DataFrame | str | Path]:
 
 
 def read_one(given: pd.DataFrame | str | Path) -> pd.DataFrame:
-    """One table with all the columns and `network`, indexed by line. `attrs["path"]` names it for messages."""
+    """One table with all the columns and a study's own, indexed by line. `attrs["path"]` names it for messages."""
     if isinstance(given, pd.DataFrame):
         table, where, name = given.reset_index().astype(object).fillna(""), "The table of phrases", "table"
         if not {"unit", "phrase"} <= set(table.columns):
             raise InputError(f"{where} needs the columns unit and phrase.")
     else:
         table, where, name = read_table(given, ["unit", "phrase"]), str(given), Path(given).stem
-    table = table.reindex(columns=[*COLUMNS, "network", "method"], fill_value="").astype(str)
+    table = table.reindex(columns=[*COLUMNS, "network", "method", "weights", "units_asked"], fill_value="").astype(str)
     table.attrs["path"] = where
     table = table.assign(
         unit=numbers(table, "unit", whole=True),
         source=[row.source or row.method or name for row in table.itertuples()],
         phrase=table["phrase"].map(tidy),
         score=numbers(table[table["score"] != ""], "score"),
+        units_asked=numbers(table[table["units_asked"] != ""], "units_asked"),
     )
-    return table[[*COLUMNS, "network"]]
+    return table[[*COLUMNS, "network", "weights", "units_asked"]]
 
 
 def one_spelling(sources: pd.Series) -> list[str]:
@@ -70,7 +71,7 @@ def read_labels(tables: LabelTables) -> pd.DataFrame:
     """
     if not (parts := [read_one(table) for table in as_list(tables)]):
         return pd.DataFrame(columns=COLUMNS)
-    table = pd.concat(parts).query("phrase != ''")
+    table = pd.concat(parts).query("phrase != ''")[[*COLUMNS, "network"]]
     table = table.assign(source=one_spelling(table["source"])).drop_duplicates().reset_index(drop=True)
     return table if len(set(table["network"]) - {""}) > 1 else table[COLUMNS]
 

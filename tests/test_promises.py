@@ -20,8 +20,8 @@ STORED = ROOT / "tests" / "stored"
 
 # Members that the library's modules share among themselves. The manual does not list them, and nothing is promised.
 SHARED = {
-    dl.ConceptSet: {"check_images", "decode", "fingerprint", "origin", "rows"},
-    dl.Dissection: {"concept_table", "counts", "geometry", "photographs", "thresholds", "top"},
+    dl.ConceptSet: {"check_images", "decode", "fingerprint", "image_digests", "origin", "rows"},
+    dl.Dissection: {"concept_table", "counts", "geometry", "photographs", "shuffled", "thresholds", "top"},
     dl.Maps: {"changed", "changes", "geometry", "identity", "key", "peaks", "run", "settings", "thresholds"},
     dl.Network: {"batch", "fingerprint", "hints", "origin", "run"},
     lavise.Explainer: {"name_pairs"},

@@ -215,6 +215,9 @@ class ConceptSet:
         table = self._concepts.to_numpy().tolist()
         return cache.digest(table, self.categories, self.image_size, self.mask_size, self.rows, files)
 
+    def image_digests(self) -> list[str]:
+        return [cache.file_digest(self._path(row.image)) for row in self.rows]
+
     def check_images(self) -> None:
         """Decode every image at its cheapest, so that a corrupt one is named before the long run."""
 

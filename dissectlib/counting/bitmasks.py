@@ -10,8 +10,8 @@ from dissectlib.counting.geometry import Spans
 from dissectlib.counting.kernels import SparseMaps, compiled
 
 
-class MaskBlock(NamedTuple):
-    """The concepts' masks in a block of images."""
+class PackedMasks(NamedTuple):
+    """The concepts' masks in all the images of a set."""
 
     starts: np.ndarray  # where each image's masks begin, and last their number
     concepts: np.ndarray  # (mask): its row in the table of concepts
@@ -109,22 +109,26 @@ def count_block(
     thresholds: np.ndarray,
     rows: Spans,
     columns: Spans,
-    truth: MaskBlock,
+    truth: PackedMasks,
+    partners: np.ndarray,
     slots: np.ndarray,
     top_masks: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Count the pixels of each unit's mask in each image, and those that it shares with each of the image's concepts.
+    """Count the pixels of each unit's mask in each image, and those that it shares with the concepts of its partners.
 
-    Where `slots` (image, unit) is not negative, the mask is also copied to that place in `top_masks`.
-    Returns the areas (image, unit), and a row (image, unit, concept, pixels) for each intersection that is not empty.
+    `partners` (image, pairing) are positions in the set. Where `slots` (image, unit) is not negative, the mask is also
+    copied to that place in `top_masks`. Returns the areas (image, unit), and a row (pairing, image, unit, concept,
+    pixels) for each intersection that is not empty.
     """
     units, shape = len(thresholds), (len(rows.starts) - 1, len(columns.starts) - 1)
-    areas = np.zeros(slots.shape, np.int32)
+    areas, pixels = np.zeros(slots.shape, np.int32), len(rows.weights) * len(columns.weights)
+    starts, bits, sizes = truth.starts, truth.bits, truth.areas
     capacity = 0
     for one in maps.ids:
-        capacity += truth.starts[one // units + 1] - truth.starts[one // units]
-    intersections, found = np.empty((capacity, 4), np.int32), 0
-    grid, painted, mask = np.zeros(shape), np.full(shape, -1, np.int32), np.zeros(truth.bits.shape[1], np.uint64)
+        for pairing in range(partners.shape[1]):
+            capacity += starts[partners[one // units, pairing] + 1] - starts[partners[one // units, pairing]]
+    intersections, found = np.empty((capacity + 1, 5), np.int32), 0
+    grid, painted, mask = np.zeros(shape), np.full(shape, -1, np.int32), np.zeros(bits.shape[1], np.uint64)
     for place in range(len(maps.ids)):
         image, unit = divmod(np.int64(maps.ids[place]), units)
         first, last = _paint(mask, maps, place, np.float64(thresholds[unit]), rows, columns, grid, painted)
@@ -133,14 +137,16 @@ def count_block(
         span = mask[first:last]
         for word in span:
             areas[image, unit] += _popcount(word)
-        for label in range(truth.starts[image], truth.starts[image + 1]):
-            other, shared = truth.bits[label, first:last], 0
-            for word in range(len(span)):
-                shared += _popcount(span[word] & other[word])
-            if shared:
-                intersections[found, 0], intersections[found, 1] = image, unit
-                intersections[found, 2], intersections[found, 3] = truth.concepts[label], shared
-                found += 1
+        for pairing in range(partners.shape[1]):
+            for label in range(starts[partners[image, pairing]], starts[partners[image, pairing] + 1]):
+                shared = np.int64(areas[image, unit])
+                if sizes[label] < pixels:
+                    shared = 0
+                    for word in range(np.uint64(first), np.uint64(last)):  # unsigned, so that it is vectorised
+                        shared += _popcount(mask[word] & bits[label, word])
+                intersections[found, 0], intersections[found, 1], intersections[found, 2] = pairing, image, unit
+                intersections[found, 3], intersections[found, 4] = truth.concepts[label], shared
+                found += shared > 0
         if slots[image, unit] >= 0:
             top_masks[unit, slots[image, unit], first:last] = span
         span[:] = 0

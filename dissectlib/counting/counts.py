@@ -58,6 +58,11 @@ class Counts:
         """(unit, concept), over the images at these positions, or over all."""
         return self.totals(images).iou(self.category)
 
+    def support(self, concepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each unit and one concept of its own: the images that hold the concept, and those where the two meet."""
+        meetings = self.intersections[:, np.arange(self.units) * len(self.category) + concepts]
+        return (self.concept_areas > 0).sum(0)[concepts], (meetings > 0).sum(0)
+
     def intersections_of(self, unit: int) -> sparse.csr_array:
         """(image, concept), for one unit."""
         return self.intersections[:, unit * len(self.category) : (unit + 1) * len(self.category)]

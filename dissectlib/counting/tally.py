@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from dissectlib.counting import kernels
-from dissectlib.counting.bitmasks import MaskBlock, count_block, word_count
+from dissectlib.counting.bitmasks import PackedMasks, count_block, word_count
 from dissectlib.counting.counts import Counts, SparseRows
 from dissectlib.counting.geometry import Geometry
+from dissectlib.counting.shuffles import Shuffled, Shuffles
 from dissectlib.counting.spool import Spool, SpooledBlock
 from dissectlib.processes import Arrays, Processes
 from dissectlib.progress import track
@@ -18,12 +19,11 @@ TOP_IMAGES = 15
 
 
 class Truth(Protocol):
-    """The concepts' masks, in the same blocks of images as the spool."""
+    """The concepts' masks."""
 
-    blocks: list[range]
     category: np.ndarray  # of each concept
 
-    def __getitem__(self, block: int) -> MaskBlock: ...
+    def packed(self) -> PackedMasks: ...
 
 
 class TopImages(NamedTuple):
@@ -38,32 +38,34 @@ class Tally(NamedTuple):
     thresholds: np.ndarray
     counts: Counts
     top: TopImages
+    shuffled: Shuffled | None  # which format 1 lacks
 
 
-def tally(spool: Spool, truth: Truth, geometry: Geometry, processes: Processes) -> Tally:
+def tally(spool: Spool, blocks: list[range], truth: Truth, geometry: Geometry, processes: Processes) -> Tally:
     """Each process counts the blocks in its own spool, and each gets the whole result."""
     thresholds = spool.thresholds(processes)
-    top_images, top_peaks = _top_images(spool, truth.blocks, processes)
+    top_images, top_peaks = _top_images(spool, blocks, processes)
     pixels, concepts = geometry.rows.pixels * geometry.columns.pixels, len(truth.category)
     top_masks = np.zeros((*top_images.shape, word_count(pixels)), np.uint64)
     rows, columns = (axis.spans() for axis in geometry)
     index_type = np.int32 if spool.units * concepts < 2**31 else np.int64
+    shuffles = Shuffles(blocks[-1].stop, spool.units, concepts, pixels)
 
     def count(block: int, stored: SpooledBlock) -> Arrays:
-        positions, masks = truth.blocks[block], truth[block]
+        positions = blocks[block]
         slots = np.full((len(positions), spool.units), -1, np.int32)
         units, places = np.nonzero((top_images >= positions.start) & (top_images < positions.stop))
         slots[top_images[units, places] - positions.start, units] = places
-        areas, intersections = count_block(stored.maps, thresholds, rows, columns, masks, slots, top_masks)
-        image, unit, concept, shared = intersections.T
+        partners = shuffles.partners[positions.start : positions.stop]
+        areas, found = count_block(stored.maps, thresholds, rows, columns, truth.packed(), partners, slots, top_masks)
+        image, unit, concept, shared = shuffles.take(found).T
         pairs = unit.astype(index_type) * concepts + concept
         parts = {
             "unit_areas": SparseRows((areas > 0).sum(1), np.nonzero(areas)[1].astype(np.int32), areas[areas > 0]),
-            "concept_areas": SparseRows(np.diff(masks.starts), masks.concepts.astype(np.int32), masks.areas),
             "intersections": SparseRows(np.bincount(image, minlength=len(positions)), pairs, shared.copy()),
         }
         arrays = {f"{name}.{field}": array for name, part in parts.items() for field, array in part._asdict().items()}
-        return {f"{block}/{name}": array for name, array in (arrays | {"present": masks.present}).items()}
+        return {f"{block}/{name}": array for name, array in arrays.items()}
 
     own: Arrays = {"top": top_masks}
     for part in track(spool.each(count), "Counting", len(spool.sizes)):
@@ -75,20 +77,22 @@ def tally(spool: Spool, truth: Truth, geometry: Geometry, processes: Processes) 
     del own, part  # so that each piece is freed as soon as it has been joined
 
     def joined(name: str) -> np.ndarray:
-        return np.concatenate([pieces.pop(f"{block}/{name}") for block in range(len(truth.blocks))])
+        return np.concatenate([pieces.pop(f"{block}/{name}") for block in range(len(blocks))])
 
     def matrix(name: str, width: int) -> sparse.csr_array:
         return SparseRows(*(joined(f"{name}.{field}") for field in SparseRows._fields)).matrix(width)
 
+    masks = truth.packed()
     counts = Counts(
         intersections=matrix("intersections", spool.units * concepts),
         unit_areas=matrix("unit_areas", spool.units),
-        concept_areas=matrix("concept_areas", concepts),
-        present=joined("present"),
+        concept_areas=SparseRows(np.diff(masks.starts), masks.concepts, masks.areas).matrix(concepts),
+        present=masks.present,
         category=truth.category,
         pixels=pixels,
     )
-    return Tally(thresholds, counts, TopImages(top_images, top_peaks, top_masks.view(np.uint8)))
+    top = TopImages(top_images, top_peaks, top_masks.view(np.uint8))
+    return Tally(thresholds, counts, top, shuffles.scores(counts, processes))
 
 
 def _top_images(spool: Spool, blocks: list[range], processes: Processes) -> tuple[np.ndarray, np.ndarray]:

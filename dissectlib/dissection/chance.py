@@ -1,81 +1,58 @@
-"""What a unit would score by chance: its best IoU with any concept, when images and labels are paired at random.
+"""The counts that luck alone gives, and what to say of a count beside them."""
 
-Only the areas of the masks are saved, so their intersection is simulated. Two masks of areas a ≤ b, placed at random
-on P pixels, share a·b/P pixels on average. Here they share all of a with the probability b/P, and otherwise nothing,
-which is the widest spread that such a mean allows.
-"""
-
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
-from dissectlib.counting.counts import Counts
-from dissectlib.counting.kernels import compiled
-from dissectlib.progress import track
-from dissectlib.threads import threaded
+from dissectlib.counting.shuffles import Shuffled
 
-# Units and concepts both favour the middle of a photograph, so they meet more often than at random.
-_CENTRE_BIAS = 2
+COUNTS = ["detector_units", "unique_detectors"]
 
 
-class _PlacedMasks(NamedTuple):
-    """The masks of units or of concepts, each at a random place on a circle of P pixels."""
+def best_scores(shuffled: Shuffled) -> Iterator[dict[str, np.ndarray]]:
+    """For each shuffle, the best IoU of each of the "units", and under each rule that of each concept that wins one."""
 
-    starts: np.ndarray  # where each image's masks begin
-    owners: np.ndarray  # the unit or concept of each mask
-    areas: np.ndarray
-    places: np.ndarray
+    def by_concept(concept: np.ndarray, iou: np.ndarray) -> np.ndarray:
+        best = np.zeros(concept.max() + 1)
+        np.maximum.at(best, concept, iou)
+        return best[best > 0]
 
-
-@compiled
-def _best_iou(
-    pairing: np.ndarray,
-    fired: _PlacedMasks,
-    shown: _PlacedMasks,
-    present: np.ndarray,
-    category: np.ndarray,
-    concept_areas: np.ndarray,
-    units: int,
-    pixels: int,
-) -> np.ndarray:
-    """Each unit's best IoU if the concepts of image i met the units' masks of image pairing[i]."""
-    intersections = np.zeros((units, len(category)), np.int64)
-    unit_areas = np.zeros((units, present.shape[1]), np.int64)
-    for image in range(len(pairing)):
-        first, last = shown.starts[image], shown.starts[image + 1]
-        concepts, sizes, places = shown.owners[first:last], shown.areas[first:last], shown.places[first:last]
-        for mask in range(fired.starts[pairing[image]], fired.starts[pairing[image] + 1]):
-            unit, area = fired.owners[mask], fired.areas[mask]
-            for column in range(present.shape[1]):
-                unit_areas[unit, column] += area * present[image, column]
-            for other in range(len(concepts)):
-                gap = abs(fired.places[mask] - places[other])
-                meet = min(gap, pixels - gap) * 2 < _CENTRE_BIAS * max(area, sizes[other])
-                intersections[unit, concepts[other]] += min(area, sizes[other]) * meet
-    best = np.zeros(units)
-    for unit in range(units):
-        for concept in range(len(category)):
-            shared = intersections[unit, concept]
-            union = unit_areas[unit, category[concept]] + concept_areas[concept] - shared
-            best[unit] = max(best[unit], shared / max(union, 1))
-    return best
+    for concept, iou in zip(*shuffled, strict=True):
+        top = iou.max(1)
+        label = np.where(iou == top[:, None], concept, concept.max()).min(1)  # on a tie, the earlier concept
+        yield {"units": top, "per_category": by_concept(concept, iou), "top_label": by_concept(label, top)}
 
 
-def best_by_chance(counts: Counts, seed: int, permutations: int) -> np.ndarray:
-    """Each unit's best IoU in each of some random pairings, as (permutation, unit)."""
+def shuffled_counts(shuffled: Shuffled, cut: float, rule: str) -> pd.DataFrame:
+    """The two counts in each shuffle."""
+    rows = [[(scores[name] > cut).sum() for name in ("units", rule)] for scores in best_scores(shuffled)]
+    return pd.DataFrame(rows, columns=COUNTS)
 
-    def placed(areas: sparse.csr_array, rng: np.random.Generator) -> _PlacedMasks:
-        places = rng.integers(counts.pixels, size=areas.nnz, dtype=np.int32)
-        return _PlacedMasks(areas.indptr, areas.indices, areas.data, places)
 
-    # Drawing only the concepts' places afresh is enough to make every meeting a new draw.
-    fired = placed(counts.unit_areas, np.random.default_rng([seed, 1]))
-    totals = counts.concept_areas.sum(0, dtype=np.int64)
+def clear_level(counts: pd.DataFrame) -> pd.Series:
+    """What a count must exceed to be clearly above chance: the shuffles' mean, and 2.5 of their deviations.
 
-    def shuffle(number: int) -> np.ndarray:
-        shown = placed(counts.concept_areas, rng := np.random.default_rng([seed, 2, number]))
-        pairing = rng.permutation(counts.images)
-        return _best_iou(pairing, fired, shown, counts.present, counts.category, totals, counts.units, counts.pixels)
+    A few shuffles may agree by accident, so the deviation is at least that of a count of rare, independent events.
+    """
+    return counts.mean() + 2.5 * np.sqrt(np.maximum(counts.var(), counts.mean()).clip(lower=0.25))
 
-    return np.array(list(track(threaded(shuffle, range(permutations)), "Shuffling", permutations)))
+
+def verdict(found: pd.Series, shuffled: Shuffled, cut: float, rule: str) -> str:
+    """A warning about counts that owe much to luck, with what would help. It is empty if they do not."""
+    counts = shuffled_counts(shuffled, cut, rule)
+    luck, level = counts.mean(), clear_level(counts)
+    doubts = [
+        f"Its {found[name]:,} {name.replace('_', ' ')} are "
+        + (
+            f"not clearly above chance, which gives {luck[name]:.0f}."
+            if found[name] <= level[name]
+            else f"above chance, but luck alone gives {luck[name]:.0f}."
+        )
+        for name in COUNTS
+        if found[name] and (found[name] <= level[name] or luck[name] >= found[name] / 5)
+    ]
+    # The cut that one unit passes in an average shuffle. It is chosen without a look at the true scores.
+    safe = np.ceil(100 * np.sort(shuffled.iou.max(2), axis=None)[-len(shuffled.iou)]) / 100
+    cure = f", or a cut of {safe:g}, which luck seldom passes" if cut < safe < 0.5 else ""
+    return " ".join([*doubts, f"More images of each concept would help{cure}."]) if doubts else ""

@@ -13,7 +13,7 @@ from dissectlib.concepts.loading import Data
 from dissectlib.counting.spool import Spool, disk_needed
 from dissectlib.counting.thresholds import QUANTILE, check_quantile
 from dissectlib.dissection.given import count_layer, make_settings
-from dissectlib.dissection.masks import ConceptMasks
+from dissectlib.dissection.masks import concept_masks
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.run import UPSAMPLINGS, Run
 from dissectlib.dissection.storage import Settings
@@ -102,25 +102,22 @@ def _compute(
     cache.require_writable(next(iter(layers)).parent)
     blocks = run.blocks(list(layers.values()))
     own = range(processes.rank, len(blocks), processes.count)
-    spools, needed, mask_room = {}, 0.0, 0.0
+    spools, needed = {}, 0.0
     for folder, layer in layers.items():
         shape, quantile = (len(run.concepts), *layer.shape), settings[layer.name]["quantile"]
         work = folder.with_suffix(f".{processes.rank}") / f"{len(blocks[0])}-{processes.count}"
         spools[layer.name] = spool = Spool(work, layer.name, shape, quantile)
         most = disk_needed(shape, len(blocks[0]), quantile)
         needed += max(0, most - 6 * sum(spool.sizes.values()))
-        mask_room += most / 4
-    cache.require_space(needed + mask_room, "Dissecting")
-    masks = ConceptMasks(run.concepts, run.data_fingerprint, blocks)
-    masks.read(own, spool.folder, mask_room)  # into the last layer's folder, which is the last to be removed
-    _fill_spools(run, list(layers.values()), spools, {number: blocks[number] for number in own})
-
+    cache.require_space(needed, "Dissecting")
     results = {}
-    for folder, layer in layers.items():
-        results[folder] = count_layer(spools[layer.name], masks, settings[layer.name], processes)
-        if processes.rank == 0:
-            results[folder].save(folder)
-        shutil.rmtree(spools[layer.name].folder.parent)
+    with concept_masks(run.concepts, run.data_fingerprint) as masks:
+        _fill_spools(run, list(layers.values()), spools, {number: blocks[number] for number in own})
+        for folder, layer in layers.items():
+            results[folder] = count_layer(spools[layer.name], blocks, masks, settings[layer.name], processes)
+            if processes.rank == 0:
+                results[folder].save(folder)
+            shutil.rmtree(spools[layer.name].folder.parent)
     return results
 
 

@@ -11,7 +11,7 @@ from dissectlib.counting.spool import Spool, spooled
 from dissectlib.counting.tally import tally
 from dissectlib.counting.thresholds import QUANTILE, check_quantile
 from dissectlib.dissection.axes import checked_shape
-from dissectlib.dissection.masks import ConceptMasks
+from dissectlib.dissection.masks import ConceptMasks, concept_masks
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.storage import Settings, geometry_of
 from dissectlib.processes import Processes
@@ -52,10 +52,9 @@ def dissect_maps(maps: Any, concepts: Data, *, quantile: float = QUANTILE, layer
         source, layer = maps.settings(), maps.layer if layer == "maps" else layer
     fingerprint = concepts.fingerprint()
     settings = make_settings(concepts, fingerprint, quantile, maps_geometry(maps, concepts.mask_size), **source)
-    masks = ConceptMasks(concepts, fingerprint, split_blocks(shape[0], math.prod(shape[1:])))
-    masks.read(range(len(masks.blocks)))
-    with spooled(maps, layer, list(concepts.images["name"]), quantile) as spool:
-        return count_layer(spool, masks, settings, Processes())
+    blocks, names = split_blocks(shape[0], math.prod(shape[1:])), list(concepts.images["name"])
+    with concept_masks(concepts, fingerprint) as masks, spooled(maps, layer, names, quantile) as spool:
+        return count_layer(spool, blocks, masks, settings, Processes())
 
 
 def maps_geometry(maps: Any, size: tuple[int, int]) -> Geometry:
@@ -74,8 +73,10 @@ def make_settings(concepts: ConceptSet, fingerprint: str, quantile: float, geome
     return cast(Settings, settings | more)
 
 
-def count_layer(spool: Spool, masks: ConceptMasks, settings: Settings, processes: Processes) -> Dissection:
+def count_layer(
+    spool: Spool, blocks: list[range], masks: ConceptMasks, settings: Settings, processes: Processes
+) -> Dissection:
     """The result of a layer whose spool is full."""
-    concepts, (thresholds, counts, top) = masks.concepts, tally(spool, masks, geometry_of(settings), processes)
+    concepts, counted = masks.concepts, tally(spool, blocks, masks, geometry_of(settings), processes)
     names = tuple(concepts.images["name"])
-    return Dissection(spool.layer, concepts.categories, settings, names, concepts.concepts, thresholds, counts, top)
+    return Dissection(spool.layer, concepts.categories, settings, names, concepts.concepts, *counted)

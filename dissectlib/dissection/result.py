@@ -12,9 +12,10 @@ from dissectlib.concepts.loading import Data, reload_concepts
 from dissectlib.concepts.names import plain_names
 from dissectlib.counting.counts import Counts, Totals
 from dissectlib.counting.geometry import Geometry
+from dissectlib.counting.shuffles import Shuffled
 from dissectlib.counting.tally import Tally, TopImages
-from dissectlib.dissection import holdout, storage, uncertainty
-from dissectlib.dissection.scores import CUT, Scores, best_concepts
+from dissectlib.dissection import chance, holdout, storage, uncertainty
+from dissectlib.dissection.scores import CUT, Scores, best_concepts, check_cut
 from dissectlib.errors import InputError
 from dissectlib.labels import NETWORK_DISSECTION, label_table
 
@@ -38,6 +39,7 @@ class Dissection(Scores):
     thresholds: np.ndarray
     counts: Counts
     top: TopImages
+    shuffled: Shuffled | None = None
 
     def __repr__(self) -> str:
         counts = self.summary()
@@ -45,6 +47,8 @@ class Dissection(Scores):
         return (
             f"{self.layer} of {self.settings['network']['name']}{changes} on {self.settings['data']['name']}: "
             f"{counts['units']:,} units, {counts['detector_units']:,} detectors, {counts['unique_detectors']} unique"
+            + (" (by chance {:.0f} and {:.0f})".format(*self.by_chance()) if self.shuffled else "")
+            + "".join(f"\n{remark}" for remark in self.remarks())
         )
 
     @property
@@ -55,9 +59,57 @@ class Dissection(Scores):
 
     @property
     def units(self) -> pd.DataFrame:
-        """By unit: label, category, iou and threshold, below the cut too. The label is missing where the IoU is 0."""
-        table = self._best(np.arange(len(self.concept_table)))
-        return table[["label", "category", "iou"]].assign(threshold=self.thresholds.astype(np.float64))
+        """By unit: label, category, iou and threshold, below the cut too. The label is missing where the IoU is 0.
+
+        A label's support is `concept_images`, the images that hold the concept, and `met_images`, those in which the
+        unit's mask meets it. The `state` is "fires", unless nothing passes the threshold: then the unit is "dead" if
+        that is 0, and otherwise "saturated", which means that it often stands at its maximum.
+        """
+        return self._units.copy()
+
+    def by_chance(self, *, cut: float = CUT, rule: str = "per_category") -> pd.Series:
+        """Give the detector_units and unique_detectors that luck alone gives.
+
+        They are the mean of eight shuffles, in each of which every image's maps met another image's labels.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            rule: "per_category" or "top_label", as for `detectors`.
+        """
+        check_cut(cut, rule)
+        if not self.shuffled:
+            raise InputError(f"{self.layer} was saved without shuffles. Dissect it again to get its chance level.")
+        return chance.shuffled_counts(self.shuffled, cut, rule).mean().rename("by_chance")
+
+    def summary(self, *, cut: float = CUT, rule: str = "per_category") -> pd.Series:
+        """Give the counts that experiments compare: units, detector units, and unique detectors in all and by category.
+
+        The last two, whose names start with `chance_`, are those of `by_chance` as whole numbers.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            rule: "per_category" or "top_label", as for `detectors`.
+        """
+        counts = super().summary(cut=cut, rule=rule)
+        if not self.shuffled:
+            return counts
+        return pd.concat([counts, self.by_chance(cut=cut, rule=rule).round().astype("int64").add_prefix("chance_")])
+
+    def remarks(self, *, cut: float = CUT, rule: str = "per_category") -> list[str]:
+        """Say in words what could mislead: counts that owe much to luck, and units that saturate.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            rule: "per_category" or "top_label", as for `detectors`.
+        """
+        found = self.summary(cut=cut, rule=rule)
+        remarks = [chance.verdict(found, self.shuffled, cut, rule) if self.shuffled else ""]
+        if len(saturated := self._units.index[self._units["state"] == "saturated"]):
+            remarks.append(
+                f"Saturated units: {len(saturated):,}, such as unit {saturated[0]}. Their threshold is their maximum, "
+                "so their masks are empty and they score 0. Raise the quantile, or take the layer before the clipping."
+            )
+        return [remark for remark in remarks if remark]
 
     def labels(self, *, cut: float = CUT) -> pd.DataFrame:
         """Give the detectors' labels in the table that all methods share. The score is the IoU.
@@ -144,7 +196,7 @@ class Dissection(Scores):
             unit's best concept passes in 5% of them) and `q_value`. A label is `reliable` if iou_low is above the cut,
             stability above 0.9 and q_value below 0.1. `runner_up` is the second best concept.
         """
-        return uncertainty.assess(self.counts, self._names, seed, cut, resamples, permutations)
+        return uncertainty.assess(self.counts, self.shuffled, self._names, seed, cut, resamples, permutations)
 
     def held_out(self, *, seed: int = 0, share: float = 0.5) -> pd.DataFrame:
         """Choose the labels on some images, and score them on the others.
@@ -186,7 +238,7 @@ class Dissection(Scores):
             image_names=self.image_names,
             concepts=self.concept_table.to_dict("list"),
         )
-        storage.write(Path(folder), header, Tally(self.thresholds, self.counts, self.top))
+        storage.write(Path(folder), header, Tally(self.thresholds, self.counts, self.top, self.shuffled))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Dissection":
@@ -233,6 +285,18 @@ class Dissection(Scores):
     @cached_property
     def _iou(self) -> np.ndarray:
         return self._totals.iou(self.counts.category)
+
+    @cached_property
+    def _units(self) -> pd.DataFrame:
+        table = self._best(np.arange(len(self.concept_table)))
+        held, met = self.counts.support(table.pop("column").to_numpy())
+        silent = np.where(self.thresholds == 0, "dead", "saturated")
+        return table[["label", "category", "iou"]].assign(
+            threshold=self.thresholds.astype(np.float64),
+            concept_images=held * (met > 0),
+            met_images=met,
+            state=np.where(self.top.peaks[:, 0] > self.thresholds, "fires", silent),
+        )
 
     def _best(self, columns: np.ndarray) -> pd.DataFrame:
         """By unit, its best concept among some: label, iou, category, and its column among all the concepts."""

@@ -11,7 +11,9 @@ CUT = 0.04
 RULES = ("per_category", "top_label")
 
 
-def check_cut(cut: float) -> None:
+def check_cut(cut: float, rule: str = RULES[0]) -> None:
+    if rule not in RULES:
+        raise InputError(f"rule is {rule!r}, but must be {' or '.join(map(repr, RULES))}.")
     if not 0 <= cut < 1:
         raise InputError(f"cut is {cut}, but it is an IoU from 0 to 1, such as {CUT}.")
 
@@ -57,9 +59,7 @@ class Scores(ABC):
         Returns:
             The columns unit, category, label and iou, with the highest IoU first.
         """
-        if rule not in RULES:
-            raise InputError(f"rule is {rule!r}, but must be {' or '.join(map(repr, RULES))}.")
-        check_cut(cut)
+        check_cut(cut, rule)
         table = self._best_by_category() if rule == "per_category" else self.units.reset_index()
         table = table.loc[(table["iou"] > cut) & table["label"].notna(), ["unit", "category", "label", "iou"]]
         return table.sort_values(["iou", "unit"], ascending=[False, True]).reset_index(drop=True)

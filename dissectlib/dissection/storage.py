@@ -13,11 +13,12 @@ from typing_extensions import TypedDict  # the one that pydantic needs before Py
 from dissectlib import cache
 from dissectlib.counting.counts import Counts, SparseRows
 from dissectlib.counting.geometry import Axis, Geometry
+from dissectlib.counting.shuffles import Shuffled
 from dissectlib.counting.tally import Tally, TopImages
 from dissectlib.errors import InputError
 
 FILE = "dissection.npz"
-FORMAT = 1
+FORMAT = 2  # which adds the shuffles
 _MATRICES = {"areas": "unit_areas", "truths": "concept_areas", "overlaps": "intersections"}  # in the file; in Counts
 _Size = Annotated[list[int], Field(min_length=2, max_length=2)]
 
@@ -76,6 +77,8 @@ def write(folder: Path, header: Header, tally: Tally) -> None:
     top = tally.top
     arrays = {"thresholds": tally.thresholds, "present": tally.counts.present}
     arrays |= {"top_images": top.images, "top_peaks": top.peaks}
+    if tally.shuffled:
+        arrays |= {"shuffled_concepts": tally.shuffled.concept, "shuffled_iou": tally.shuffled.iou}
     arrays["top_masks"] = np.frombuffer(zlib.compress(top.bits.data, 1), np.uint8)
     arrays["header"] = np.frombuffer(json.dumps({"format": FORMAT} | header.model_dump()).encode(), np.uint8)
     for name, field in _MATRICES.items():
@@ -113,4 +116,5 @@ def _tally(arrays: Any, header: Header) -> Tally:
     height, width = header.settings["mask_size"]
     counts = Counts(**matrices, present=arrays["present"], category=category, pixels=height * width)
     masks = np.frombuffer(zlib.decompress(arrays["top_masks"].data), np.uint8).reshape(*images.shape, -1)
-    return Tally(thresholds, counts, TopImages(images, arrays["top_peaks"], masks))
+    shuffled = Shuffled(arrays["shuffled_concepts"], arrays["shuffled_iou"]) if "shuffled_iou" in arrays else None
+    return Tally(thresholds, counts, TopImages(images, arrays["top_peaks"], masks), shuffled)

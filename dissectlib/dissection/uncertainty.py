@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from dissectlib.counting.counts import Counts, Totals, weighted_sum
-from dissectlib.dissection.chance import best_by_chance
+from dissectlib.counting.shuffles import Shuffled
 from dissectlib.dissection.scores import best_concepts, check_cut
+from dissectlib.dissection.significance import FALSE_DISCOVERIES, significance
 from dissectlib.errors import InputError
 from dissectlib.progress import track
 
-STABLE, FALSE_DISCOVERIES = 0.9, 0.1
+STABLE = 0.9
 _VALUES = 1 << 23  # resampled IoUs held at a time
 _MAX_DRAWS = 20_000
 
@@ -38,7 +38,15 @@ def resampled_iou(counts: Counts, seed: int, resamples: int) -> Iterator[tuple[s
         yield units, totals.iou(counts.category)
 
 
-def assess(counts: Counts, names: np.ndarray, seed: int, cut: float, resamples: int, permutations: int) -> pd.DataFrame:
+def assess(
+    counts: Counts,
+    shuffled: Shuffled | None,
+    names: np.ndarray,
+    seed: int,
+    cut: float,
+    resamples: int,
+    permutations: int,
+) -> pd.DataFrame:
     """The table of `Dissection.assess`. `names` are the concepts'."""
     check_cut(cut)
     if not all(20 <= draws <= _MAX_DRAWS for draws in (resamples, permutations)):
@@ -51,10 +59,7 @@ def assess(counts: Counts, names: np.ndarray, seed: int, cut: float, resamples: 
         low[units], high[units] = np.quantile(own, [0.05, 0.95], axis=0)
         stability[units] = ((draws.argmax(2) == best[units]) & (own > 0)).mean(0)
     runner_up = best_concepts(np.where(np.arange(len(names)) == best[:, None], 0, iou), names)
-
-    # p = (1 + the pairings that score as high) / (1 + all pairings), with Benjamini and Hochberg's correction.
-    by_chance = best_by_chance(counts, seed, permutations)
-    q_value = stats.false_discovery_control((1 + (by_chance >= iou.max(1)).sum(0)) / (1 + permutations))
+    q_value, chance = significance(counts, shuffled, iou.max(1), seed, permutations)
     return table.assign(
         iou_low=low,
         iou_high=high,
@@ -63,5 +68,5 @@ def assess(counts: Counts, names: np.ndarray, seed: int, cut: float, resamples: 
         reliable=(low > cut) & (stability > STABLE) & (q_value < FALSE_DISCOVERIES),
         runner_up=runner_up["label"],
         runner_up_iou=runner_up["iou"],
-        chance=np.quantile(by_chance, 0.95, axis=0),
+        chance=chance,
     )

@@ -1,20 +1,44 @@
 """A network's answers, as they are and with one of its layers changed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import expit, softmax
+from PIL import Image
 
-from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import Data, load_concepts
+from dissectlib.concepts.pictures import is_picture, read_photograph
+from dissectlib.effects.scores import KINDS, kind_of, probabilities
 from dissectlib.errors import InputError
+from dissectlib.networks.running import Tap
 from dissectlib.networks.devices import Device, choose_device
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
 from dissectlib.networks.running import outputs
 from dissectlib.progress import track
+from dissectlib.sampling import unit_numbers
+
+
+class _Trial:
+    """A network and the images that it is run on: those of a set, or one photograph."""
+
+    def __init__(self, network: Model, concepts: Data, device: Device) -> None:
+        self.network, self.device = load_network(network), choose_device(device)
+        if isinstance(concepts, str | Path) and Path(concepts).is_file() and is_picture(Path(concepts)):
+            size = self.network.size or (224, 224)
+            photograph = read_photograph(Path(concepts))[0].resize(size[::-1], Image.Resampling.BILINEAR)
+            self.count, self._image = 1, lambda position: np.asarray(photograph)
+        else:
+            images = load_concepts(concepts)
+            self.count, self._image, size = len(images), images.image, images.image_size
+        self.survey = Survey(self.network, size)
+
+    def scores(self, changes: Mapping[Tap, Callable[[torch.Tensor], torch.Tensor]]) -> np.ndarray:
+        starts = track(range(0, self.count, 16), "Running")
+        batches = (np.stack([self._image(i) for i in range(self.count)[start : start + 16]]) for start in starts)
+        return outputs(self.network, batches, self.survey.size, self.device, changes)
 
 
 def predict(
@@ -29,7 +53,7 @@ def predict(
 
     Args:
         network: A `Network`, a PyTorch module, or a name that `load_network` knows.
-        concepts: A `ConceptSet`, or a name or path that `load_concepts` knows.
+        concepts: A `ConceptSet`, a name or path that `load_concepts` knows, or the path of one photograph.
         layer: The name of the layer to change.
         change: Takes that layer's maps as a tensor (image, unit, height, width), and returns those to go on with.
         device: A torch device. By default, CUDA where there is one.
@@ -39,15 +63,11 @@ def predict(
     """
     if (layer is None) != (change is None):
         raise InputError("layer and change go together. Give both, or neither.")
-    loaded, images = load_network(network), load_concepts(concepts)
-    survey = Survey(loaded, images.image_size)
-    layers = survey.resolve(layer, placed=False) if layer else []
-    return outputs(loaded, _batches(images), survey.size, choose_device(device), layers, change or torch.clone)
-
-
-def _batches(concepts: ConceptSet) -> Iterator[np.ndarray]:
-    for start in track(range(0, len(concepts), 16), "Running"):
-        yield np.stack([concepts.image(position) for position in range(len(concepts))[start : start + 16]])
+    trial = _Trial(network, concepts, device)
+    if layer is None or change is None:
+        return trial.scores({})
+    tap, layout = (found := trial.survey.resolve(layer, placed=False)[0]).tap, found.layout
+    return trial.scores({tap: lambda output: layout.with_maps(output, change(layout.maps(output).clone()))})
 
 
 def ablate(
@@ -58,6 +78,7 @@ def ablate(
     units: Sequence[int],
     repeats: int = 5,
     seed: int = 0,
+    outputs_are: str | None = None,
     device: Device = None,
 ) -> pd.DataFrame:
     """Measure what setting some units to zero does to a classifier, against as many other units drawn at random.
@@ -66,35 +87,39 @@ def ablate(
         network: A `Network`, a PyTorch module, or a name that `load_network` knows.
         concepts: A `ConceptSet`, or a name or path that `load_concepts` knows.
         layer: The name of the units' layer.
-        units: Their numbers, from 0. At most half of the layer may be given.
+        units: Their numbers from 0, or a boolean mask. At most half of the layer may be given. A unit is zeroed at
+            every position, and in a transformer's class token too.
         repeats: The number of random draws.
         seed: For those draws.
+        outputs_are: "logits", which go through a softmax; or "probabilities" or "features", which are taken as they
+            are. By default this is found from the outputs and the network's last step.
         device: A torch device. By default, CUDA where there is one.
 
     Returns:
         By output, its name and its mean probability over the images: `intact`, `ablated`, and the mean, lowest and
         highest of the `random` draws. The outputs that fall most come first.
     """
-    loaded, images = load_network(network), load_concepts(concepts)
-    survey = Survey(loaded, images.image_size)
-    layers = survey.resolve(layer, placed=False)
-    chosen, width = sorted(set(map(int, units))), layers[0].shape[0]
-    if not chosen or chosen[0] < 0 or chosen[-1] >= width or 2 * len(chosen) > width or repeats < 1:
-        raise InputError(
-            f"Give from one unit to half of {layer}'s, which count from 0 to {width - 1}, and at least one repeat."
-        )
+    if outputs_are not in (None, *KINDS):
+        raise InputError(f"outputs_are is {outputs_are!r}, but must be one of: {', '.join(KINDS)}.")
+    trial = _Trial(network, concepts, device)
+    (found,) = trial.survey.resolve(layer, placed=False)
+    chosen = np.unique(unit_numbers(units, width := found.shape[0], layer))
+    if 2 * len(chosen) > width or repeats < 1:
+        raise InputError(f"Give at most half of {layer}'s {width} units, and at least one repeat.")
+    intact = trial.scores({})
+    kind = outputs_are or kind_of(trial.network, intact, trial.survey.size, trial.device)
 
-    def without(off: Sequence[int] | np.ndarray) -> np.ndarray:
-        def silence(maps: torch.Tensor) -> torch.Tensor:
-            return maps.index_fill(1, torch.tensor(off, dtype=torch.long, device=maps.device), 0)
-
-        scores = outputs(loaded, _batches(images), survey.size, choose_device(device), layers, silence)
-        return (softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores)).mean(0, np.float64)
+    def without(off: np.ndarray) -> np.ndarray:
+        kept = torch.ones(width).index_fill(0, torch.tensor(off), 0)
+        scores = trial.scores({found.tap: lambda output: found.layout.scaled(output, kept)})
+        return probabilities(scores, kind).mean(0, np.float64)
 
     rng, others = np.random.default_rng(seed), np.setdiff1d(np.arange(width), chosen)
     random = np.array([without(rng.choice(others, len(chosen), replace=False)) for _ in range(repeats)])
-    table = pd.DataFrame({"intact": without([]), "ablated": without(chosen)}).rename_axis("output")
-    table = table.assign(random=random.mean(0), random_low=random.min(0), random_high=random.max(0))
-    names = loaded.hints.classes
+    table = pd.DataFrame({"intact": probabilities(intact, kind).mean(0, np.float64), "ablated": without(chosen)})
+    table = table.rename_axis("output").assign(
+        random=random.mean(0), random_low=random.min(0), random_high=random.max(0)
+    )
+    names = trial.network.hints.classes
     table.insert(0, "name", list(names) if len(names) == len(table) else [f"output {place}" for place in table.index])
     return table.iloc[np.argsort(table["ablated"] - table["intact"], kind="stable")]

@@ -48,7 +48,7 @@ class PhotographReader:
                 "network's own. Dissect the layer as it is."
             )
         self.result, self.network, self.device = result, recorded_network(result, network), choose_device(device)
-        height, width = result.settings.get("input_size", [2 * side for side in result.settings["mask_size"]])
+        height, width = result.settings.get("input_size") or result.photographs(None).image_size
         self.survey = Survey(self.network, (height, width))
         self.layers = self.survey.resolve(result.settings.get("network_layer", result.layer))
         before, now = result.settings.get("behaviour"), self.survey.output(self.layers[0].tap).sketch
@@ -57,11 +57,28 @@ class PhotographReader:
                 f"{self.network.name} has the weights that {result.layer} was dissected with, but answers differently: "
                 "its code, a hook or an adapter has changed. Restore that, or dissect it again."
             )
+        if "input_size" not in result.settings:
+            self._require_same_units()
 
-    def __call__(self, photograph: Image.Image, cut: float) -> pd.DataFrame:
+    def _require_same_units(self) -> None:
+        """Plain arrays carry no record, so the network must give their peaks again on an image that they came from."""
+        top, (units, *_) = self.result.top, self.layers[0].shape
+        image = int(np.bincount(top.images.ravel()).argmax())
+        chosen, places = np.nonzero(top.images == image)
+        peaks, before = self._maps(Image.fromarray(self.result.photographs(None).image(image))).max((1, 2)), top.peaks
+        if units != len(before) or abs(peaks[chosen] - before[chosen, places]).max() > 0.02 * abs(before).max():
+            raise InputError(
+                f"{self.result.layer} came from given maps that {self.network.name} does not reproduce: they were "
+                "rotated or changed, or are another layer's. Dissect the layer as it is."
+            )
+
+    def _maps(self, photograph: Image.Image) -> np.ndarray:
         pixels = np.asarray(photograph.resize(self.survey.size[::-1], Image.Resampling.BILINEAR))
         with reading(self.network, self.layers, self.survey.size, self.device, channels_last=False) as read:
-            maps = read(pixels[None])[self.layers[0].name][0]
+            return read(pixels[None])[self.layers[0].name][0]
+
+    def __call__(self, photograph: Image.Image, cut: float) -> pd.DataFrame:
+        maps = self._maps(photograph)
         table = self.result.units.assign(activation=maps.max((1, 2))).query("iou > @cut and activation > threshold")
         masks = self.result.geometry.upsample(maps[table.index]) > table["threshold"].to_numpy()[:, None, None]
         table = table.assign(share=masks.mean((1, 2)), mask=pd.Series(list(masks), table.index, dtype=object))

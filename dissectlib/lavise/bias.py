@@ -7,12 +7,14 @@ import pandas as pd
 from scipy import stats
 
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.dissection.uncertainty import FALSE_DISCOVERIES
 from dissectlib.errors import InputError
 from dissectlib.lavise.attention import top_pairs
 from dissectlib.maps.maps import Maps
 from dissectlib.sampling import wilson_interval
 from dissectlib.words.vectors import as_word
+from dissectlib.lavise.groups import two_groups
+
+FALSE_DISCOVERIES = 0.05
 
 
 def compare_groups(
@@ -31,15 +33,19 @@ def compare_groups(
     Returns:
         By unit, with the widest gap first: the `qualified` images, the first group's share of them (`ratio`), each
         group's rate, their `gap` with a 95% interval, the group that it `favours`, a `q_value`, and whether it is
-        `reported`, which needs q < 0.05.
+        `reported`, which needs q < 0.05. In the `weighted_ratio`, each image counts by how far the filter exceeds its
+        threshold there; under the rule "top" it is the plain ratio.
     """
+    groups = two_groups(groups)
     part, first = probe.subset(groups.index), (groups.cat.codes == 0).to_numpy()
     if rule == "threshold":
-        qualified = part.peaks > part.thresholds
+        excess = np.maximum(part.peaks - part.thresholds, 0, dtype=np.float64)
+        qualified = excess > 0
     elif rule == "top":
         qualified = np.zeros(part.peaks.shape, bool)
         units, images = top_pairs(part, np.arange(part.shape[1]), p)
         qualified[images, units] = True
+        excess = qualified.astype(np.float64)
     else:
         raise InputError(f"rule is {rule!r}, but must be 'threshold' or 'top'.")
     sizes = np.array([[first.sum()], [(~first).sum()]])
@@ -56,6 +62,7 @@ def compare_groups(
     table = {
         "qualified": total,
         "ratio": counts[0] / np.where(total, total, np.nan),
+        "weighted_ratio": excess[first].sum(0) / np.where(total, excess.sum(0), np.nan),
         "first_rate": rates[0],
         "second_rate": rates[1],
         "gap": gap,
@@ -93,7 +100,7 @@ def concept_ratios(
         A row for each concept. Its `found_ratio` is the mean ratio of the filters whose top word matches it, and its
         `annotated_ratio` is the first group's share of the images that are labelled with it.
     """
-    areas = concepts.areas.query("category != 'color'")
+    groups, areas = two_groups(groups), concepts.areas.query("category != 'color'")
     areas = areas.assign(concept=areas["concept"].map(as_word), first=areas["image"].map(groups.cat.codes == 0))
     labels = set(areas["concept"])
     areas = areas.dropna().drop_duplicates(["image", "concept"]).astype({"first": float})

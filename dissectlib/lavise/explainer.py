@@ -25,6 +25,7 @@ from dissectlib.lavise.attention import METHODS, pooled, top_pairs
 from dissectlib.lavise.regions import region_features
 from dissectlib.maps.maps import Maps
 from dissectlib.networks.devices import seeded
+from dissectlib.sampling import unit_numbers
 from dissectlib.training.loop import fit
 from dissectlib.words.vectors import Words, as_word
 
@@ -118,7 +119,7 @@ class Explainer:
         Returns:
             By unit: the winning `word`, all its `words` as a tuple, and the winner's `share` of the images.
         """
-        chosen = np.arange(probe.shape[1]) if units is None else np.asarray(units)
+        chosen = np.arange(probe.shape[1]) if units is None else unit_numbers(units, probe.shape[1], probe.layer)
         pairs, _, rows, cosines = self.name_pairs(probe, method, chosen, p, s)
         table = []
         for unit in chosen:

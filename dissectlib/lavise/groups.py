@@ -65,6 +65,14 @@ def read_groups(
     return values.astype(pd.CategoricalDtype(order or found)).rename("group").rename_axis("image").sort_index()
 
 
+def two_groups(groups: pd.Series) -> pd.Series:
+    """Any Series of two values as `read_groups` would give it. Without categories, they go in alphabetical order."""
+    groups = pd.Series(groups).dropna().astype("category").cat.remove_unused_categories()
+    if len(groups.cat.categories) != 2 or groups.index.dtype.kind not in "iu" or not groups.index.is_unique:
+        raise InputError("The groups must be a Series of two values, indexed by the images' positions. See read_groups.")
+    return groups
+
+
 def _spelt(name: str) -> str:
     name = unicodedata.normalize("NFC", name).lower().replace("\\", "/").removeprefix("./")
     # Spreadsheets drop an id's leading zeros, and may add a decimal.

@@ -10,6 +10,7 @@ from dissectlib.errors import InputError
 from dissectlib.lavise.attention import METHODS, top_pairs
 from dissectlib.lavise.explainer import Explainer
 from dissectlib.maps.maps import Maps
+from dissectlib.sampling import unit_numbers
 from dissectlib.words.vectors import as_word
 
 COMMONEST = "commonest labels"
@@ -40,7 +41,7 @@ def recall(
     """
     if not (probe.concepts.concepts["category"] != "color").any():
         raise InputError(f"{probe.concepts.name} has no labels to recall, colours aside. Score on a labelled set.")
-    chosen = np.arange(probe.shape[1]) if units is None else np.unique(units)
+    chosen = np.arange(probe.shape[1]) if units is None else np.unique(unit_numbers(units, probe.shape[1], probe.layer))
     if method == COMMONEST:
         pairs, images = top_pairs(probe, chosen, p)
         answers = [list(explainer.seen[: max(words)])] * len(pairs)

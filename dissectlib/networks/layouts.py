@@ -37,6 +37,12 @@ class Layout(NamedTuple):
         positions[..., self._cells()] = maps.to(output).expand(len(moved), *self.shape).flatten(2)
         return torch.empty_like(output).copy_(positions.view(moved.shape).permute(np.argsort(self.axes).tolist()))
 
+    def scaled(self, output: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
+        """The output with each unit multiplied by its factor (…, unit) everywhere, a class token included."""
+        moved = output.permute(self.axes)
+        own = factors.to(output).reshape(-1, self.shape[0], *[1] * (output.ndim - 2))
+        return (moved * own).permute(np.argsort(self.axes).tolist())
+
     def _cells(self) -> slice | list[int]:
         whole = slice(self.first, self.first + self.shape[1] * self.shape[2])
         return [self.first + cell for cell in self.order] or whole

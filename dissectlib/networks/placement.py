@@ -184,6 +184,8 @@ def _agreement(squares: np.ndarray) -> float:
         if np.isnan(own := square[row, column]):
             continue
         peak = np.unravel_index(np.nanargmax(square), square.shape)
+        if own < 0.02 * square[peak]:  # a cell in its place cannot be blind to its own patch
+            return 0.5
         is_beside = max(abs(peak[0] - row), abs(peak[1] - column)) <= 1
         for found, line in zip(wins, (square[row], square[:, column]), strict=True):
             rivals = line[abs(line - own) > 1e-9 * own]  # a square in the same cell is none

@@ -1,7 +1,7 @@
 """Running a module, and copying or changing its layers' outputs on the way."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -112,16 +112,11 @@ def outputs(
     batches: Iterable[np.ndarray],
     size: tuple[int, int],
     device: torch.device,
-    layers: Sequence[Layer] = (),
-    change: Callable[[torch.Tensor], torch.Tensor] = torch.clone,
+    changes: Mapping[Tap, Callable[[torch.Tensor], torch.Tensor]],
 ) -> np.ndarray:
-    """The module's output (image, output) for batches of uint8 images, with these layers changed on the way."""
-    layouts = {layer.tap: layer.layout for layer in layers}
-
-    def changed(tap: Tap, output: torch.Tensor) -> torch.Tensor:
-        return layouts[tap].with_maps(output, change(layouts[tap].maps(output).clone()))
-
-    with borrowed(network.module, device), tapped(network.module, layouts, changed), torch.no_grad():
+    """The module's output (image, output) for batches of uint8 images, with some tensors replaced on the way."""
+    changed = tapped(network.module, changes, lambda tap, output: changes[tap](output))
+    with borrowed(network.module, device), changed, torch.no_grad():
         rows = [scores_of(network, network.batch(images, size, device)).float().cpu().numpy() for images in batches]
     return np.concatenate(rows)
 

@@ -1,17 +1,19 @@
 """Reading raters' answers: the rater page's CSV, a crowd platform's, or Label Studio's JSON."""
 
 import json
+import re
+import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from dissectlib.concepts.names import plain_names
 from dissectlib.errors import InputError
 from dissectlib.labels import tidy
-from dissectlib.study.design import Study, opaque
+from dissectlib.study.design import opaque
 from dissectlib.tables import read_table, read_text
 
 _COLUMNS = [
@@ -20,40 +22,53 @@ _COLUMNS = [
     ("answer", "answer.answer"),
 ]
 _VERDICTS = dict.fromkeys(["yes", "y", "true", "1"], "yes") | dict.fromkeys(["no", "n", "false", "0"], "no")
+_STATUS = ("assignmentstatus", "status", "reject")  # where crowd platforms mark work that was not accepted
 SIMULATED = "simulated"  # how the name of a simulated rater starts
 
 Given: TypeAlias = pd.DataFrame | str | Path
 
 
+class _Sheet(NamedTuple):
+    """The answers in one file."""
+
+    name: str
+    saved: float  # when, in seconds
+    rows: pd.DataFrame  # item, rater, answer and perhaps seconds, by line, with the latest last
+
+
 def read_answers(key: dict[str, Any], sources: Sequence[Given]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The usable answers (item, rater's pseudonym, answer, simulated), and what was wrong with the rest."""
-    known = {item["item"] for item in key["items"]}
-    answers: dict[tuple[str, str], set[str]] = {}
-    simulated, problems = set(), []
-    for where, item, rater, answer in (row for source in sources for row in _rows(source)):
-        # A spreadsheet turns the id 007 into 7.
-        name = "rater-" + opaque(key["secret"], tidy(rater).lstrip("0"))[:6]
-        item, answer = tidy(item), tidy(answer)
-        if item not in known:
-            problems.append(("foreign", name, f"{where}: the item is not of this study"))
-        elif answer and (not rater.strip() or (key["task"] == "verify" and answer not in _VERDICTS)):
-            problems.append(
-                ("unreadable", name, f"{where}: it needs a rater, and yes or no where a phrase is verified")
-            )
-        elif answer:
-            if (item, name) in answers:
-                problems.append(
-                    ("duplicate", name, f"{where}: answered before; counted once, or not at all if they differ")
-                )
-            answers.setdefault((item, name), set()).add(_VERDICTS[answer] if key["task"] == "verify" else answer)
-            simulated |= {name} if rater.lower().startswith(SIMULATED) else set()
-    rows = [
-        (item, name, *given, name in simulated) for (item, name), given in sorted(answers.items()) if len(given) == 1
-    ]
-    if not rows:
+    """The usable answers (item, rater's pseudonym, answer, simulated, file), and what was wrong with the rest."""
+    known, problems = {item["item"] for item in key["items"]}, list[tuple[str, str, str]]()
+    sheets = sorted((sheet for each in sources for sheet in _sheets(each, problems)), key=lambda sheet: sheet.saved)
+    answers: dict[tuple[str, str], tuple[str, bool, str]] = {}
+    people = _People(key["secret"], problems)
+    for sheet in sheets:
+        table = sheet.rows.assign(item=sheet.rows["item"].map(tidy), answer=sheet.rows["answer"].map(tidy))
+        rows = defaultdict(list)
+        for row in table.reindex(columns=["item", "rater", "answer", "seconds", *_STATUS], fill_value="").itertuples():
+            rows[tidy(row.rater).lstrip("0") or row.rater.strip()[:1]].append(row)  # a spreadsheet turns 007 into 7
+        for rater, own in rows.items():
+            name = people.pseudonym(rater, {row.item: row.seconds for row in own}, sheet.name)
+            for row in own:
+                where = f"{sheet.name}, line {row.Index}"
+                answer = _VERDICTS.get(row.answer) if key["task"] == "verify" else row.answer
+                if row.item not in known:
+                    problems.append(("foreign", name, f"{where}: the item is not of this study"))
+                elif row.reject or {tidy(row.assignmentstatus), tidy(row.status)} & {"rejected", "returned"}:
+                    problems.append(("rejected", name, f"{where}: the assignment was rejected, and is left out"))
+                elif row.answer and not (rater and answer):
+                    need = "it needs a rater, and yes or no where a phrase is verified"
+                    problems.append(("unreadable", name, f"{where}: {need}"))
+                elif answer:
+                    if earlier := answers.get((row.item, name)):
+                        kind = "duplicate" if earlier[0] == answer else "corrected"
+                        problems.append((kind, name, f"{where}: answered before, in {earlier[2]}; this one counts"))
+                    answers[row.item, name] = answer, rater.startswith(SIMULATED), sheet.name
+    if not answers:
         cause = problems[0][2] if problems else "nothing is answered"
         raise InputError(f"None of the answers can be used ({cause}). Check that they belong to this study.")
-    table = pd.DataFrame(rows, columns=["item", "rater", "answer", "simulated"])
+    records = [(*pair, *given) for pair, given in sorted(answers.items())]
+    table = pd.DataFrame(records, columns=["item", "rater", "answer", "simulated", "file"])
     counts = table.groupby("rater").size()
     problems += [
         ("partial", name, f"{count} of {len(known)} items answered")
@@ -62,71 +77,66 @@ def read_answers(key: dict[str, Any], sources: Sequence[Given]) -> tuple[pd.Data
     return table, pd.DataFrame(problems, columns=["problem", "rater", "detail"])
 
 
-def _rows(source: Given) -> Iterator[tuple[str, str, str, str]]:
-    """(where, item, rater, answer)"""
+class _People:
+    """Tells apart two people who typed one name. A person's saves repeat the seconds of each unchanged answer."""
+
+    def __init__(self, secret: str, problems: list[tuple[str, str, str]]) -> None:
+        self._secret, self._problems = secret, problems
+        self._timings: dict[str, list[dict[str, float]]] = defaultdict(list)
+        self._owners: dict[str, str] = {}
+
+    def pseudonym(self, rater: str, seconds: dict[str, str], file: str) -> str:
+        timed = {item: float(x.replace(",", ".")) for item, x in seconds.items() if re.fullmatch(r"\d+([.,]\d+)?", x)}
+
+        def fits(earlier: dict[str, float]) -> bool:
+            same = [earlier[item] == timed[item] for item in earlier.keys() & timed.keys()]
+            return len(same) < 2 or 4 * sum(same) >= len(same)
+
+        namesakes = self._timings[rater]
+        place = next((place for place, earlier in enumerate(namesakes) if fits(earlier)), len(namesakes))
+        code = opaque(self._secret, [rater, place] if place else rater)
+        name = "rater-" + (code[:6] if self._owners.setdefault(code[:6], code) == code else code)
+        if place == len(namesakes):
+            namesakes.append({})
+            detail = f"{file}: another rater typed the same name, and the two are counted apart"
+            self._problems += [("namesake", name, detail)] * bool(place)
+        namesakes[place] |= timed
+        return name
+
+
+def _sheets(source: Given, problems: list[tuple[str, str, str]]) -> Iterator[_Sheet]:
     if isinstance(source, pd.DataFrame):
-        table, name = source.fillna("").astype(str), "table"
-    elif (path := Path(source)).is_dir():
-        for file in sorted(path.iterdir()):
-            if file.suffix.lower() in (".csv", ".tsv", ".txt", ".json") and not file.name.startswith("."):
-                yield from _rows(file)
+        yield _Sheet("table", np.inf, source.fillna("").astype(str))
         return
-    elif path.suffix.lower() == ".json":
-        yield from _label_studio(path)
-        return
-    else:
-        table, name = read_table(path, _COLUMNS), path.name
-    for line, item, rater, answer in table[["item", "rater", "answer"]].itertuples():
-        yield f"{name}, line {line}", item, rater, answer
+    for file in sorted(path.rglob("*")) if (path := Path(source)).is_dir() else [path]:
+        name = file.name if file == path else file.relative_to(path).as_posix()
+        if file != path and (file.is_dir() or re.search(r"(^|/)(\.|__MACOSX)", name)):
+            continue
+        if file != path and file.suffix.lower() not in (".csv", ".tsv", ".txt", ".json"):
+            problems.append(("skipped", "", f"{name} was not read. Unpack it, or save it as CSV"))
+            warnings.warn(f"{file} was not read. Unpack it, or save it as CSV.", stacklevel=1)
+            continue
+        rows = _label_studio(file) if file.suffix.lower() == ".json" else read_table(file, _COLUMNS)
+        # The rater's page puts the time into the name, which unlike the file's own survives an email.
+        stamp = re.search(r"answers-[a-z]{10}-([0-9a-z]{8,9})\b", file.name)
+        yield _Sheet(name, int(stamp[1], 36) / 1000 if stamp else file.stat().st_mtime, rows)
 
 
-def _label_studio(path: Path) -> Iterator[tuple[str, str, str, str]]:
+def _label_studio(path: Path) -> pd.DataFrame:
+    rows = []
     try:
         for task in json.loads(read_text(path)):
-            for annotation in task["annotations"]:
+            for annotation in sorted(task["annotations"], key=lambda each: each.get("updated_at") or ""):
                 by = annotation["completed_by"]
                 for result in [] if annotation.get("was_cancelled") else annotation["result"]:
                     (answer,) = result["value"].get("choices") or result["value"]["text"]
                     # With one project for each rater, one account may have made them all.
                     rater = f"{by['id'] if isinstance(by, dict) else by} in {task.get('project', '')}"
-                    yield f"{path.name}, task {task.get('id')}", task["data"]["item"], rater, answer
+                    rows.append((f"of task {task.get('id')}", task["data"]["item"], rater, answer))
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError(
             f"{path} is not Label Studio's full JSON export of a study. Export it as JSON, not JSON-MIN."
         ) from None
-
-
-def simulate_answers(study: Study, *, raters: int = 3, careless: int = 1, seed: int = 0) -> pd.DataFrame:
-    """Make simulated answers, to try the scoring with. They say nothing about people, and `score` marks them.
-
-    Args:
-        study: The `Study` to answer.
-        raters: The number of careful raters. They go by the concepts' masks, and slip one time in ten.
-        careless: The number of raters who always say yes, or "thing".
-        seed: For the slips.
-
-    Returns:
-        The columns item, rater and answer.
-    """
-    rng, rows = np.random.default_rng(seed), []
-    for item in study.items:
-        answer = item.get("catch") or _by_the_masks(study, item)
-        for rater in range(raters + careless):
-            slip = {"yes": "no", "no": "yes"}[answer] if study.task == "verify" else "none"
-            said = slip if rng.random() < 0.1 and "catch" not in item else answer
-            lazy = "yes" if study.task == "verify" else "thing"
-            rows.append((item["item"], f"{SIMULATED} {rater + 1}", said if rater < raters else lazy))
-    return pd.DataFrame(rows, columns=["item", "rater", "answer"])
-
-
-def _by_the_masks(study: Study, item: dict[str, Any]) -> str:
-    result, unit = study.results[item["result"]], item["unit"]
-    names = [tidy(name) for name in plain_names(result.concept_table).values()]
-    shared = result.counts.intersections_of(unit)[item["images"]].toarray()
-    areas = result.counts.unit_areas[item["images"]][:, [unit]].toarray()
-    fits = pd.Series((shared > areas / 2).sum(0) / max(1, np.count_nonzero(areas)), names)
-    if study.task == "verify":
-        return "yes" if (fits[fits.index == item["phrase"]] > 0.5).any() else "no"
-    return str(fits[::-1].idxmax()) if fits.max() > 0.5 else "none"  # of equals, the rarer concept
+    return pd.DataFrame(rows, columns=["line", "item", "rater", "answer"]).set_index("line")

@@ -14,12 +14,13 @@ from dissectlib.concepts.loading import Data
 from dissectlib.concepts.names import plain
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
-from dissectlib.labels import LabelTables, read_labels, tidy
+from dissectlib.labels import RATERS, LabelTables, read_labels, tidy
 from dissectlib.study.key import FORMAT
-from dissectlib.study.phrases import read_phrases
+from dissectlib.study.phrases import match_phrases, weights_mark
 
 TASKS = ("describe", "verify")
 _MAX_ITEMS = 2_000
+_CATCH_ITEMS = {"describe": 4, "verify": 8}  # at least. A coin gets seven of eight right 3.5% of the time
 _LETTERS = "bcdfghjkmnpqrstvwxz"  # spell no word, and nothing that a spreadsheet takes for a number or a date
 
 
@@ -84,7 +85,7 @@ def design(
     results = [results] if isinstance(results, Dissection) else list(results)
     if task not in TASKS or units < 1 or not results:
         raise InputError(f"A study needs a result, at least one unit, and the task {' or '.join(map(repr, TASKS))}.")
-    given = read_phrases(phrases, results)
+    given = match_phrases(phrases, results)
     if task == "describe" and len(given):
         raise InputError("Raters who describe units see no phrases. Leave them out, or choose the task 'verify'.")
     sets = [result.photographs(concepts) for result in results]
@@ -93,7 +94,7 @@ def design(
         table, own = result.units, given[given["result"] == place]
         # One order for every round, so that the same seed gives the same units.
         order = np.random.default_rng([seed, place]).permutation(len(table)).tolist()
-        offered = set(own["unit"])
+        offered, first_round = set(own["unit"]), _first_round(own)
         if task == "verify" and labels:
             own = pd.concat([read_labels(result.labels(cut=0)), own])
         fired = result.top.peaks[:, 0] > table["threshold"].to_numpy()
@@ -106,7 +107,8 @@ def design(
                 "network": result.settings["network"]["name"],
                 "layer": result.layer,
                 "unit": unit,
-            }
+                "weights": weights_mark(result),
+            } | first_round
             for phrase, names in sources.items():
                 items.append(
                     about
@@ -117,9 +119,9 @@ def design(
             f"{len(items):,} items are outside a study's limits of 1 to {_MAX_ITEMS:,}. Change units or phrases."
         )
 
-    for number in range(2 * max(2, round(len(items) / 20))):
-        place = int(rng.integers(len(results)))
-        items += [item | {"result": place} for item in _catch(results[place], task, number % 2 == 0, rng)]
+    for number in range(max(_CATCH_ITEMS[task], 2 * round(len(items) / 20))):
+        place, shown = int(rng.integers(len(results))), [item.get("concept") for item in items]
+        items += [item | {"result": place} for item in _catch(results[place], task, number % 2 == 0, shown, rng)]
     items = [items[place] for place in rng.permutation(len(items))]
     secret = cache.digest(
         [(r.settings["data"]["fingerprint"], r.thresholds.tolist()) for r in results], task, seed, items
@@ -128,23 +130,33 @@ def design(
     return Study(opaque(secret, "study"), task, secret, items, results, sets)
 
 
+def _first_round(phrases: pd.DataFrame) -> dict[str, int]:
+    """How many units raters were asked to describe, and how many they did, if their phrases say so."""
+    theirs = phrases[(phrases["source"] == RATERS) & phrases["units_asked"].notna()]
+    described = theirs["unit"].nunique()
+    return {"asked": max(described, int(theirs["units_asked"].max())), "described": described} if described else {}
+
+
 def opaque(secret: str, what: object) -> str:
     """A name that says nothing to someone without the key."""
     return "".join(_LETTERS[byte % len(_LETTERS)] for byte in bytes.fromhex(cache.digest(secret, what))[:10])
 
 
-def _catch(result: Dissection, task: str, fitting: bool, rng: np.random.Generator) -> list[dict[str, Any]]:
+def _catch(
+    result: Dissection, task: str, fitting: bool, shown: list[Any], rng: np.random.Generator
+) -> list[dict[str, Any]]:
     """An item whose answer is known: one concept's own regions, under its name or under that of a concept not there."""
     truths, table, count = result.counts.concept_areas.tocsc(), result.concept_table, result.top.images.shape[1]
     pixels = np.prod(result.settings["mask_size"])
     clear = (truths > pixels / 25).sum(0)
     plain_ones = table["category"].isin(["object", "color"] if task == "verify" else ["object"]).to_numpy()
-    for candidates in ((clear >= count) & plain_ones, clear >= count, np.diff(truths.indptr) >= count):
+    times = np.array([shown.count(name) for name in table["name"]])
+    for candidates in ((clear >= count) & plain_ones & (times == 0), clear >= count, np.diff(truths.indptr) >= count):
         if candidates.any():
             break
     else:
         return []
-    concept = int(rng.choice(np.flatnonzero(candidates)))
+    concept = int(rng.choice(np.flatnonzero(candidates & (times == times[candidates].min()))))
     sizes = truths[:, [concept]].toarray()[:, 0]
     ranked = np.argsort(-sizes, kind="stable")[: min(2 * count, np.count_nonzero(sizes))]
     images = rng.permutation(ranked)[:count]

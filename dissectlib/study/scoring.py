@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from dissectlib.errors import InputError
 from dissectlib.labels import RATERS
@@ -14,8 +15,6 @@ from dissectlib.sampling import wilson_interval
 from dissectlib.study.answers import Given, read_answers
 from dissectlib.study.key import read_key
 
-# The share of catch items that a rater must get right. A phrase must hold the very name, so less is asked.
-_PASS = {"verify": 2 / 3, "describe": 1 / 3}
 _UNIT = ["network", "layer", "unit"]
 
 
@@ -24,8 +23,8 @@ class Scorecard(NamedTuple):
 
     Attributes:
         table: The scores, by layer and source of phrase.
-        raters: By pseudonym, the number of answers, the catch items right, and whether the rater is flagged.
-        problems: The partial, duplicate, foreign and unreadable answers.
+        raters: By pseudonym, the number of answers, the catch items right, whether the rater is flagged, and the files.
+        problems: Each answer or file that was left out, corrected or doubtful, with the reason.
         phrases: A table of labels with the raters' commonest phrase for each unit. Its score is that phrase's share.
     """
 
@@ -45,18 +44,18 @@ def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged:
     """
     key = read_key(Path(folder))
     given, problems = read_answers(key, [answers] if isinstance(answers, pd.DataFrame | str | Path) else answers)
-    items = pd.DataFrame(key["items"]).reindex(columns=["item", *_UNIT, "phrase", "sources", "catch"])
+    items = pd.DataFrame(key["items"])
+    items = items.reindex(
+        columns=["item", "result", *_UNIT, "phrase", "sources", "catch", "weights", "asked", "described"]
+    )
+    is_namesake = items.groupby(["network", "layer"])["result"].transform("nunique") > 1
+    items.loc[is_namesake, "network"] += " (result " + (items["result"][is_namesake] + 1).astype(str) + ")"
     rated = given.merge(items, on="item")
 
-    catches = rated.dropna(subset="catch")
-    pairs = zip(catches["catch"], catches["answer"], strict=True)
-    right = pd.Series(
-        [bool(re.search(rf"(?<!\w){re.escape(known)}", said)) for known, said in pairs], catches.index, float
-    )
-    raters = given.groupby("rater").agg(answers=("item", "size"), simulated=("simulated", "any"))
-    raters = raters.join(right.groupby(catches["rater"]).agg(catch_items="size", catch_right="sum").astype(int))
-    raters = raters.fillna(0).astype({"catch_items": int, "catch_right": int})
-    raters["flagged"] = raters["catch_right"] < _PASS[key["task"]] * raters["catch_items"] - 1e-9
+    raters = _raters(rated, key["task"])
+    unchecked = raters.query("catch_items > 0 and catch_right == 0 and not flagged").index
+    for name in unchecked:
+        problems.loc[len(problems)] = "unchecked", name, "no catch item has its very name: read this rater's phrases"
     counted = rated[rated["catch"].isna() & (keep_flagged | ~rated["rater"].map(raters["flagged"]))].astype(
         {"unit": "Int64"}
     )
@@ -67,9 +66,16 @@ def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged:
 
     phrases = pd.DataFrame(columns=[*_UNIT, "source", "phrase", "score"])
     if key["task"] == "describe":
-        described = counted[counted["answer"] != "none"].groupby(_UNIT)["answer"]
-        phrases = described.agg(
-            phrase=lambda said: min(said.mode(), key=len), score=lambda said: said.value_counts(normalize=True).max()
+        asked = counted.assign(asked=counted.groupby(["network", "layer"])["unit"].transform("nunique"))
+        phrases = (
+            asked[asked["answer"] != "none"]
+            .groupby(_UNIT)
+            .agg(
+                phrase=("answer", _commonest),
+                score=("answer", lambda said: said.map(_gist).value_counts(normalize=True).max()),
+                weights=("weights", "first"),
+                units_asked=("asked", "first"),
+            )
         )
         phrases = phrases.reset_index().assign(source=RATERS)
     table = _described(counted) if key["task"] == "describe" else _verified(counted)
@@ -79,6 +85,40 @@ def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged:
         raters.reset_index(),
         *(t.assign(simulated=simulated) for t in (problems, phrases)),
     )
+
+
+def _raters(rated: pd.DataFrame, task: str) -> pd.DataFrame:
+    """By pseudonym: the answers, the files that they came from, and how the rater did on the catch items."""
+    catches = rated.dropna(subset="catch")
+    pairs = zip(catches["catch"], catches["answer"], strict=True)
+    right = [bool(re.search(rf"(?<!\w){re.escape(known)}", said)) for known, said in pairs]
+    gists = catches["answer"].where(catches["answer"] != "none").map(_gist, na_action="ignore")
+    tested = catches.assign(right=np.array(right, int), gist=gists).groupby("rater")
+    counts = tested.agg(
+        catch_items=("right", "size"),
+        catch_right=("right", "sum"),
+        said=("gist", "nunique"),
+        shown=("catch", "nunique"),
+    )
+    raters = rated.groupby("rater").agg(answers=("item", "size"), simulated=("simulated", "any"))
+    raters = raters.join(counts.reindex(raters.index, fill_value=0))
+    asked, got, said, shown = raters["catch_items"], raters["catch_right"], raters.pop("said"), raters.pop("shown")
+    if task == "verify":  # a coin must pass at most one time in twenty, where there are items enough for that
+        flagged = (3 * got < 2 * asked) | ((stats.binom.sf(got - 1, asked, 0.5) > 0.05) & (got < asked))
+    else:  # no list of synonyms is complete, but a careful rater gives different things different names
+        flagged = (3 * got < asked) & (2 * said <= shown)
+    return raters.assign(flagged=flagged, files=rated.groupby("rater")["file"].agg(lambda f: "; ".join(sorted(set(f)))))
+
+
+def _gist(phrase: str) -> str:
+    """A phrase without articles, punctuation and the endings of plurals. It is compared, and never shown."""
+    words = [word for word in re.findall(r"\w+", phrase) if word not in ("a", "an", "the", "some")]
+    return " ".join(re.sub(r"(?<=\w\w)(ie|y|s?e)$|(?<=\w\w)s+$", "", re.sub(r"(?<=\w\w)s$", "", w)) for w in words)
+
+
+def _commonest(phrases: pd.Series) -> str:
+    gists = phrases.map(_gist)
+    return min(phrases[gists.isin(gists.mode())], key=lambda phrase: (len(phrase), phrase))
 
 
 def _share(name: str, by_unit: pd.Series) -> dict[str, float]:
@@ -111,12 +151,17 @@ def _verified(answers: pd.DataFrame) -> pd.DataFrame:
         units = pd.Index(part["unit"].unique())
         human = shares[RATERS] if RATERS in shares else pd.Series(dtype=float)
         interpretable = human.reindex(units, fill_value=0) > 0.5 if len(human) else human
+        overall = _share("interpretable", interpretable)
+        if len(human) and part["asked"].notna().all():
+            # Only units that the first round was asked about count: those it described, times those that hold up.
+            described = part["described"].iloc[0] / part["asked"].iloc[0]
+            share = described * (human > 0.5).mean()
+            low, high = wilson_interval(share, len(human) / described, 0.95)
+            overall = dict(zip(overall, (share, low, high), strict=True))
         for source, own in part.groupby("sources"):
             scored = shares[source][interpretable[shares[source].index].to_numpy()] if len(human) else shares[source]
             row = {"network": network, "layer": layer, "source": source, "units": len(units)}
-            row |= {"interpretable_units": interpretable.sum() if len(human) else np.nan} | _share(
-                "interpretable", interpretable
-            )
+            row |= {"interpretable_units": interpretable.sum() if len(human) else np.nan} | overall
             row |= _share("human_consistency", human[human > 0.5]) | _share("agreement", scored)
             rows.append(
                 row

@@ -116,7 +116,7 @@ def train(
     def right(candidate: Network) -> np.ndarray:
         parts = np.array_split(held, math.ceil(len(held) / _BATCH))
         batches = (_shuffled(images[part], targets[part]) if jigsaw else images[part] for part in parts)
-        return outputs(candidate, batches, survey.size, place).argmax(1) == targets[held]
+        return outputs(candidate, batches, survey.size, place, {}).argmax(1) == targets[held]
 
     key = (start.fingerprint(), survey.key(), repr(student.module), fingerprint, targets.tolist(), jigsaw)
     schedule = {"samples": len(used), "epochs": epochs, "batch": _BATCH, "seed": seed}

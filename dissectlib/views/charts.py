@@ -2,9 +2,11 @@
 
 import zlib
 from collections.abc import Sequence
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.text import Text
@@ -12,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
 from dissectlib.concepts.names import plain
+from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.scores import CUT, Scores
 from dissectlib.views.fonts import families
 
@@ -46,10 +49,10 @@ def _text(name: object) -> str:
     return str(name).replace("$", r"\$")  # or Matplotlib would read it as a formula
 
 
-def _legend(figure: Figure, categories: Sequence[str]) -> None:
-    patches = [Patch(color=category_color(name), label=_text(name)) for name in categories]
+def _legend(figure: Figure, categories: Sequence[str], *more: Artist) -> None:
+    patches = [*(Patch(color=category_color(name), label=_text(name)) for name in categories), *more]
     font = {"family": families(categories)}
-    figure.legend(handles=patches, loc="outside lower center", ncols=6, frameon=False, handlelength=1, prop=font)
+    figure.legend(handles=patches, loc="outside lower center", ncols=7, frameon=False, handlelength=1, prop=font)
 
 
 def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category", most: int = 70) -> Figure:
@@ -72,12 +75,18 @@ def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category
     axes.set(ylabel=f"units with IoU > {cut:g}", xlim=(-1, max(len(counts), 12)))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(False, axis="x")
+    if isinstance(result, Dissection) and result.shuffled:
+        found, luck = result.unique_detectors(cut=cut, rule=rule).sum(), result.by_chance(cut=cut, rule=rule)
+        words = [f"{found} concepts have a detector; by chance, {luck['unique_detectors']:.0f} would."]
+        axes.set_title(fill(" ".join(words + result.remarks(cut=cut, rule=rule)), 150), loc="left", fontsize=9)
     _legend(figure, categories)
     return figure
 
 
 def plot_counts(table: pd.DataFrame, *, by: str | Sequence[str], title: str = "") -> Figure:
     """Draw the unique detectors of several results by category, and beside them their detector units.
+
+    A line is the 90% interval, and a diamond the count that chance gives.
 
     Args:
         table: The table of `compare`, or of `published("counts")`.
@@ -95,18 +104,30 @@ def plot_counts(table: pd.DataFrame, *, by: str | Sequence[str], title: str = ""
         left.barh(rows, widths, left=start, color=category_color(category), linewidth=0.5)
         start += widths
     right.barh(rows, table["detector_units"], color=GREY)
+    marks, doubts = [], table.get("beyond_chance", pd.Series(True, table.index)).eq(False)
     for axes, column in ((left, "unique_detectors"), (right, "detector_units")):
         ends = table.get(f"{column}_high", table[column])
         if f"{column}_low" in table:
             axes.hlines(rows, table[f"{column}_low"], ends, color=INK, linewidth=1.2)
-        for row, end, count in zip(rows, ends, table[column], strict=True):
-            axes.annotate(f"{count:g}", (end, row), (4, 0), textcoords="offset points", va="center", fontsize=9)
+        if f"chance_{column}" in table:
+            marks = axes.plot(table[f"chance_{column}"], rows, "D", color="white", markeredgecolor=INK, markersize=5)
+            marks[0].set(label="by chance", clip_on=False, zorder=4)
+            ends = np.fmax(ends, table[f"chance_{column}"])
+        for row, end, count, doubt in zip(rows, ends, table[column], doubts & (axes is left), strict=True):
+            axes.annotate(
+                f"{count:g}{', may be chance' * int(doubt and count > 0)}",
+                (end, row),
+                (4, 0),
+                textcoords="offset points",
+                va="center",
+                fontsize=9,
+            )
         axes.set(xlabel=column.replace("_", " "), xlim=(0, max(ends.max(), 1) * 1.12))
         axes.grid(False, axis="y")
     left.set_yticks(rows, names, fontfamily=families(names))
     left.set_ylim(len(table) - 0.4, -0.6)
     left.set_title(_text(title), loc="left", fontfamily=families([title]))
-    _legend(figure, categories)
+    _legend(figure, categories, *marks)
     return figure
 
 

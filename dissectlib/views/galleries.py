@@ -50,7 +50,7 @@ def unit_strip(
         highlight(concepts.image(image), mask, side)
         for image, mask in zip(result.top.images[unit], masks, strict=False)
     ]
-    label, category, iou, _ = units.loc[unit]
+    label, category, iou = units.loc[unit, ["label", "category", "iou"]]
     if pd.isna(label):
         return Strip(title or f"{result.layer} unit {unit}: no label", tiles, GREY)
     return Strip(

@@ -13,9 +13,11 @@ from PIL import Image
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.names import plain_names
+from dissectlib.counting.shuffles import Shuffled
+from dissectlib.dissection.chance import best_scores
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.scores import CUT, RULES
-from dissectlib.dissection.storage import FILE
+from dissectlib.dissection.storage import FILE, Settings
 from dissectlib.errors import InputError
 from dissectlib.progress import track
 from dissectlib.tables import write_table
@@ -72,6 +74,8 @@ def write_report(
         The path of the page.
     """
     folder, tables = Path(folder), {}
+    if len({result.settings["data"]["fingerprint"] for result in results.values()}) != 1:
+        raise InputError("A report shows results on one concept set. Write one for each set.")
     require_own(folder, results)
     names = layer_folders(results)
     for name, result in results.items():
@@ -83,8 +87,6 @@ def write_report(
 
     sets = [result.photographs(concepts) for result in results.values()]
     first = next(iter(results.values()))
-    if len({result.settings["data"]["fingerprint"] for result in results.values()}) > 1:
-        raise InputError("A report shows results on one concept set. Write one for each set.")
     images = np.unique(np.concatenate([result.top.images[:, :_SHOWN].ravel() for result in results.values()]))
     side = 112 if len(images) <= 4_000 else 80
 
@@ -100,6 +102,10 @@ def write_report(
     thumbnails = track(threaded(thumbnail, images), "Drawing thumbnails", len(images))
     unreachable = first.out_of_reach(cut=cut).rename(index=plain_names(first.concept_table)).itertuples()
     page = {"settings": first.settings, "count": len(first.image_names), "concepts": len(first.concept_table)}
+    page |= {
+        "origins": _origins(results),
+        "networks": dict.fromkeys(r.settings["network"]["name"] for r in results.values()),
+    }
     write_page(
         folder / "report.html", "report.html", data=data, thumbnails=thumbnails, unreachable=list(unreachable), **page
     )
@@ -119,7 +125,22 @@ def _layer(name: str, result: Dissection, table: pd.DataFrame, images: np.ndarra
     for rule in RULES:
         best = result.detectors(cut=0, rule=rule)
         rules[rule] = list(zip(best["unit"], best["category"], best["label"].map(shown), best["iou"], strict=True))
-    return {"name": name, "units": units, "rules": rules, "shape": masks.shape[1:]}
+    shuffles = _shuffles(result.shuffled) if result.shuffled else None
+    return {"name": name, "units": units, "rules": rules, "shape": masks.shape[1:], "shuffles": shuffles}
+
+
+def _shuffles(shuffled: Shuffled) -> list[dict[str, list[float]]]:
+    """For each shuffle, the best IoU of each unit, and of each concept under either rule: a count at any cut."""
+    return [{name: scores.round(6).tolist() for name, scores in each.items()} for each in best_scores(shuffled)]
+
+
+def _origins(results: Mapping[str, Dissection]) -> list[tuple[list[str], Settings]]:
+    """The layers that were made in one way, and that way's settings."""
+    origins: dict[str, tuple[list[str], Settings]] = {}
+    for name, result in results.items():
+        way = [result.settings.get(key) for key in ("network", "quantile", "upsampling", "input_size", "changes")]
+        origins.setdefault(cache.digest(way), ([], result.settings))[0].append(name)
+    return list(origins.values())
 
 
 def _runs(mask: np.ndarray) -> str:

@@ -12,6 +12,7 @@ from dissectlib.concepts.sources.names import read_names
 from tests.sets import halves, save
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__")
+COLOURS = {f"{n}-c" for n in "black blue brown grey green orange pink purple red white yellow".split()}  # noqa: SIM905
 LEFT = 8 * 4  # the left half of a mask, when images are stored at 16 px
 
 
@@ -30,13 +31,13 @@ def photograph(path, **options):
 
 
 def read(folder="set", **options):
-    return dl.load_concepts(folder, size=16, colors=False, **options)
+    return dl.load_concepts(folder, size=16, **options)
 
 
 def pixels(concepts):
     found = {}
     for masks in map(concepts.masks, range(len(concepts))):
-        found |= {name: found.get(name, 0) + mask.sum() for name, mask in masks.items()}
+        found |= {name: found.get(name, 0) + mask.sum() for name, mask in masks.items() if name not in COLOURS}
     return found
 
 
@@ -141,12 +142,12 @@ def test_photographs_with_an_ending_of_their_own_find_their_masks():
 
 def test_changed_values_are_announced():
     photograph("set/images/a.jpg")
-    save(Path("set/masks/spot/a.png"), halves(252, 3))
+    save(Path("set/masks/spot/a.png"), halves(250, 0) + np.random.default_rng(0).integers(4, size=(16, 16), dtype=np.uint8))
     with pytest.warns(UserWarning, match="noise or soft edges"):
         assert pixels(read()) == {"spot": LEFT}
     save(Path("scans/a.tif"), np.repeat([-1000, -500, 0, 1000], 4).astype(np.int32)[None].repeat(16, 0))
     with pytest.warns(UserWarning, match="negative values"):
-        assert (np.diff(dl.load_concepts("scans", size=16, lossless=True).image(0)[0, 2::4, 0].astype(int)) > 0).all()
+        assert (np.diff(read("scans").image(0)[0, 2::4, 0].astype(int)) > 0).all()
 
 
 def test_ids_that_stand_twice_are_refused_and_unused_categories_are_listed():
@@ -174,5 +175,5 @@ def test_a_limit_builds_only_its_images():
     [("voc", "aeroplane"), ("pascal-part", "head"), ("coco", "person"), ("scenes", None), ("dtd", "banded")],
 )
 def test_real_folders_load_as_they_lie(data, folder, concept):
-    names = set(dl.load_concepts(data / folder, size=32, colors=False).concepts["name"])
-    assert concept in names if concept else len(names) == 8
+    names = set(dl.load_concepts(data / folder, size=32).concepts["name"])
+    assert concept in names if concept else len(names - COLOURS) == 8

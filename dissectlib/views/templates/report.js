@@ -28,18 +28,42 @@ function conceptsOf(of, wanted) {
   return [...counts].sort((a, b) => b[1] - a[1]);
 }
 
+// The mean count of the shuffles, and what is clearly above it, as in dissection/chance.py.
+function chance(of, kind) {
+  if (!of.shuffles) return { text: "unknown" };
+  const counts = of.shuffles.map((shuffle) => shuffle[kind].filter((iou) => iou > cut()).length);
+  const mean = counts.reduce((a, b) => a + b) / counts.length;
+  const variance = counts.reduce((sum, count) => sum + (count - mean) ** 2, 0) / (counts.length - 1);
+  return { mean, text: mean.toFixed(mean < 10 ? 1 : 0), level: mean + 2.5 * Math.sqrt(Math.max(variance, mean, 0.25)) };
+}
+
+function remarksOn(of, found, { mean, text, level }) {
+  const saturated = of.units.filter((unit) => unit.state === "saturated").length;
+  const cure = "More images of each concept, or a higher cut, would help.";
+  return [
+    !of.shuffles && "This result was saved without shuffles. Dissect it again to get its chance level.",
+    found && found <= level && `Its ${found} unique detectors are not clearly above chance, which gives ${text}. ${cure}`,
+    found > level && mean >= found / 5 && `Its ${found} unique detectors are above chance, but luck alone gives ${text}. ${cure}`,
+    saturated && `Saturated units: ${saturated}. Their threshold is their maximum, so their masks are empty. Raise the quantile.`,
+  ].filter(Boolean).map((remark) => make("p", {}, make("b", {}, `${of.name}: `), remark));
+}
+
 function drawSummary() {
+  $("remarks").replaceChildren();
   const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, String(cell))));
-  $("heads").replaceChildren(row("th", ["layer", "units", "detector units", "reliable", "unique detectors", ...colors.keys()]));
+  $("heads").replaceChildren(row("th", ["layer", "units", "detector units", "by chance", "reliable", "unique detectors", "by chance", ...colors.keys()]));
   $("summary").replaceChildren(...data.layers.map((each, place) => {
     const unique = [...colors.keys()].map((category) => conceptsOf(each, category).length);
     const units = new Set(detectors(each).map(([unit]) => unit));
     const reliable = each.units.filter((unit) => unit.reliable && units.has(unit.unit)).length;
-    const line = row("td", [each.name, each.units.length, units.size, reliable, unique.reduce((a, b) => a + b, 0), ...unique]);
+    const total = unique.reduce((a, b) => a + b, 0), luck = chance(each, $("rule").value);
+    const line = row("td", [each.name, each.units.length, units.size, chance(each, "units").text, reliable, total, luck.text, ...unique]);
+    $("remarks").append(...remarksOn(each, total, luck));
     if (each === layer()) line.setAttribute("aria-current", "true");
     line.onclick = () => { $("layer").selectedIndex = place; drawAll(); };
     return line;
   }));
+  $("remarks").hidden = !$("remarks").children.length;
   const lines = [...colors.keys()].map((category) => {
     const buttons = conceptsOf(layer(), category).map(([label, count]) => tint(make("button", {
       onclick() { $("search").value = label; $("category").value = category; listUnits(); $("search").scrollIntoView(); },
@@ -74,8 +98,9 @@ function tile(image, runs) {
 function card(unit) {
   const verdict = unit.iou <= cut() ? "below the cut" : unit.reliable ? "reliable" : "uncertain";
   const three = (value) => value.toFixed(3);
-  const facts = unit.label === null ? ["Its mask meets no concept."] : [
+  const facts = unit.label === null ? [unit.state === "fires" ? "Its mask meets no concept." : `It is ${unit.state}: nothing passes its threshold.`] : [
     `IoU ${three(unit.iou)} (${three(unit.iou_low)} to ${three(unit.iou_high)})`,
+    `meets it in ${unit.met_images} of its ${unit.concept_images} images`,
     `stability ${Math.round(100 * unit.stability)}%`, `q ${three(unit.q_value)}`,
     unit.runner_up && `runner-up ${unit.runner_up} ${three(unit.runner_up_iou)}`,
   ];
