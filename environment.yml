@@ -5,6 +5,7 @@ dependencies:
   - pytorch-cpu  # for CUDA, write pytorch-gpu
   - torchvision
   - filelock>=3.15
+  - huggingface_hub
   - ipykernel
   - ipywidgets>=8
   - jinja2

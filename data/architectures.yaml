@@ -3,7 +3,7 @@ only: ["06"]
 parameters:
   models:
     - resnet18.a1_in1k
-    - resnet34.a1_in1k
+    - mobilenetv2_100.ra_in1k
     - resnet50.a1_in1k
     - mobilenetv3_small_100.lamb_in1k
     - mobilenetv3_large_100.ra_in1k

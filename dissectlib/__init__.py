@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dissectlib.labels import compare_labels, read_labels
     from dissectlib.maps.maps import Maps, capture, load_maps
     from dissectlib.maps.rotation import Rotation
+    from dissectlib.naming.names import name_units, score_labels, search_units
     from dissectlib.networks.loading import load_network
     from dissectlib.networks.network import Network
     from dissectlib.networks.small import planted_network, small_alexnet
@@ -52,11 +53,14 @@ __all__ = [
     "load_maps",
     "load_network",
     "merge_labels",
+    "name_units",
     "planted_network",
     "predict",
     "published",
     "read_labels",
     "read_netdissect",
+    "score_labels",
+    "search_units",
     "small_alexnet",
     "train",
 ]
@@ -78,6 +82,7 @@ _HOMES = {
     "labels": ["compare_labels", "read_labels"],
     "maps.maps": ["Maps", "capture", "load_maps"],
     "maps.rotation": ["Rotation"],
+    "naming.names": ["name_units", "score_labels", "search_units"],
     "networks.loading": ["load_network"],
     "networks.network": ["Network"],
     "networks.small": ["planted_network", "small_alexnet"],

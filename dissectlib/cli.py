@@ -63,6 +63,9 @@ def parser() -> argparse.ArgumentParser:
     add("--quantile", type=float, default=0.005, help="the share of activations above the threshold (default: 0.005)")
     add("--cut", type=float, default=0.04, help="the IoU above which a unit is a detector (default: 0.04)")
     add("--upsampling", choices=["bilinear", "receptive-field"], default="bilinear")
+    add("--name", dest="naming", action="store_true", help="also name the units with an image-text encoder")
+    add("--vocabulary", type=Path, metavar="FILE", help="phrases to name them with, one on each line; implies --name")
+    add("--encoder", help="a CLIP or SigLIP model, by name or folder; implies --name")
     add("--device", help="any torch device (default: CUDA if there is one)")
     add("--distributed", action="store_true", help="share the work between processes; implied under torchrun")
 

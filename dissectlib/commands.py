@@ -25,11 +25,17 @@ def dissect(
     limit: int,
     categories: list[str] | None,
     cut: float,
+    naming: bool,
+    vocabulary: Path | None,
+    encoder: str | None,
     **options: Any,
 ) -> None:
     import dissectlib as dl
     from dissectlib.dissection.scores import check_cut
+    from dissectlib.naming.names import require_images
     from dissectlib.views.report import require_own, write_report
+    from dissectlib.words.encoder import SIGLIP, load_encoder
+    from dissectlib.words.vocabulary import read_vocabulary
 
     check_cut(cut)
     require_own(out, layers or [])
@@ -38,6 +44,11 @@ def dissect(
     network = dl.load_network(model, **chosen)
     options["distributed"] |= int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
     require_own(out, layers or network.default_layers(concepts.image_size))
+    naming, device = bool(naming or vocabulary or encoder), options["device"]
+    if naming:  # whatever is wrong with the words or the encoder shows before the long run
+        require_images(len(concepts), concepts.name)
+        load_encoder(encoder or SIGLIP, device).phrases(read_vocabulary(vocabulary))
+        dl.capture(network, concepts, layers=layers, device=device)
     results = dl.dissect(network, concepts, layers=layers, **options)
     if options["distributed"]:
         import torch.distributed
@@ -46,12 +57,17 @@ def dissect(
         torch.distributed.destroy_process_group()
         if rank:
             return
-    report = write_report(results, out, concepts=concepts, cut=cut, seed=chosen["seed"])
+    seed, maps = chosen["seed"], {x: dl.load_maps(network, concepts, layer=x, device=device) for x in results if naming}
+    words: dict[str, Any] = {"vocabulary": vocabulary, "encoder": encoder or SIGLIP, "seed": seed, "device": device}
+    names = {name: dl.name_units(each, **words) for name, each in maps.items()}
+    report = write_report(results, out, concepts=concepts, cut=cut, seed=seed, names=names, maps=maps)
     say(concepts)
     for name, result in results.items():
         units, detectors, unique = result.summary(cut=cut)[["units", "detector_units", "unique_detectors"]]
         luck = "{:.0f} units and {:.0f} concepts".format(*result.by_chance(cut=cut))
         say(f"{name}: {detectors} of {units} units detect {unique} concepts (by chance: {luck})")
+        if naming:
+            say(f"  {names[name]['explained'].sum()} units have a name (by chance: {units / 100:.0f})")
         for remark in result.remarks(cut=cut):
             say(f"  {remark}")
     for concept, share, quantile in result.out_of_reach(cut=cut)[["share", "quantile"]].itertuples():

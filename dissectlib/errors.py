@@ -15,3 +15,7 @@ class RunFailed(RuntimeError):
 def nearest(name: str, valid: Iterable[str], count: int = 6) -> str:
     """The valid names that most resemble a wrong one, for a message."""
     return ", ".join(difflib.get_close_matches(str(name), [str(item) for item in valid], n=count, cutoff=0))
+
+
+class EncoderUnavailable(InputError):
+    """The image-text encoder cannot be had. A run then skips the notebook that needs it, and goes on."""

@@ -40,12 +40,14 @@ def read_one(given: pd.DataFrame | str | Path) -> pd.DataFrame:
             raise InputError(f"{where} needs the columns unit and phrase.")
     else:
         table, where, name = read_table(given, ["unit", "phrase"]), str(given), Path(given).stem
-    table = table.reindex(columns=[*COLUMNS, "network", "method", "weights", "units_asked"], fill_value="").astype(str)
+    table = table.reindex(
+        columns=[*COLUMNS, "network", "method", "weights", "units_asked", "explained"], fill_value=""
+    ).astype(str)
     table.attrs["path"] = where
     table = table.assign(
         unit=numbers(table, "unit", whole=True),
         source=[row.source or row.method or name for row in table.itertuples()],
-        phrase=table["phrase"].map(tidy),
+        phrase=table["phrase"].map(tidy).mask(table["explained"].map(tidy).isin(["false", "0", "no"]), ""),
         score=numbers(table[table["score"] != ""], "score"),
         units_asked=numbers(table[table["units_asked"] != ""], "units_asked"),
     )
@@ -64,6 +66,7 @@ def read_labels(tables: LabelTables) -> pd.DataFrame:
     Args:
         tables: One or more DataFrames or CSV files, such as those of `Dissection.labels`, `Explainer.labels` and
             `Scorecard.phrases`. Each needs the columns unit and phrase. Without a source, a file's name stands for it.
+            Of the table of `name_units`, only the rows that are `explained` count.
 
     Returns:
         A row for each phrase, in lower case. A score means what its source means by it, and may be missing. If the

@@ -66,6 +66,17 @@ def random_set(folder, count=20, mask_size=(16, 16), seed=0):
     return write_broden(folder, LABELS, rows, mask_size)
 
 
+def dots(folder, concepts=6, each=20):
+    """A set with one dot in each image, and the maps of a perfect detector for each kind of dot."""
+    count = concepts * each
+    planes = np.zeros((count, 64), int)
+    planes[np.arange(count), np.random.default_rng(0).integers(64, size=count)] = 1 + np.arange(count) % concepts
+    planes = planes.reshape(count, 8, 8)
+    labels = {number: (f"dot{number}", "object") for number in range(1, concepts + 1)}
+    maps = (planes[:, None] == np.array(list(labels))[:, None, None]).astype(np.float32)
+    return write_broden(folder, labels, [{"object": [plane]} for plane in planes], (8, 8)), maps
+
+
 def real_recipe(data):
     """Every kind of real source at hand."""
     voc = "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person"

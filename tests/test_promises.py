@@ -22,7 +22,7 @@ STORED = ROOT / "tests" / "stored"
 SHARED = {
     dl.ConceptSet: {"check_images", "decode", "fingerprint", "image_digests", "origin", "rows"},
     dl.Dissection: {"concept_table", "counts", "geometry", "photographs", "shuffled", "thresholds", "top"},
-    dl.Maps: {"changed", "changes", "geometry", "identity", "key", "peaks", "run", "settings", "thresholds"},
+    dl.Maps: {"changed", "changes", "geometry", "identity", "key", "means", "peaks", "run", "settings", "thresholds"},
     dl.Network: {"batch", "fingerprint", "hints", "origin", "run"},
     lavise.Explainer: {"name_pairs"},
     lavise.Words: {"row"},
@@ -114,3 +114,18 @@ def test_what_format_1_stored_still_opens():
     table = study.score(folder / "study", folder / "study" / "answers").table
     recorded = pd.read_csv(folder / "study" / "scores" / "table.csv")
     pd.testing.assert_frame_equal(table[recorded.columns], recorded, check_dtype=False)
+
+
+def test_format_1_has_no_chance_level_and_says_what_to_do(tmp_path):
+    result = dl.Dissection.load(STORED / "format-1" / "result")
+    with pytest.raises(dl.InputError, match="Dissect it again"):
+        result.by_chance()
+    assert "beyond_chance" not in dl.compare({"old": result})
+    assert views.write_report(
+        {"old": result}, tmp_path, concepts=dl.load_concepts(STORED / "format-1" / "set")
+    ).exists()
+
+
+def test_what_format_2_stored_still_opens():
+    result, recorded = dl.Dissection.load(STORED / "format-2"), pd.read_csv(STORED / "format-2" / "summary.csv")
+    assert result.summary()[recorded["name"]].tolist() == recorded["count"].tolist()

@@ -36,6 +36,18 @@ def _popcount(_context, word):  # type: ignore[no-untyped-def]
     return numba.int64(word), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
 
 
+@intrinsic
+def _add_at(_context, array, index, value):  # type: ignore[no-untyped-def]
+    """array[index] += value, even while other threads do the same."""
+
+    def emit(context, builder, _signature, arguments):  # type: ignore[no-untyped-def]
+        start = context.make_array(array)(context, builder, arguments[0]).data
+        step = context.cast(builder, arguments[2], value, array.dtype)
+        return builder.atomic_rmw("add", builder.gep(start, [arguments[1]]), step, "monotonic")
+
+    return array.dtype(array, index, value), emit
+
+
 @compiled
 def _paint_square(
     mask: np.ndarray, grid: np.ndarray, row: int, column: int, threshold: float, rows: Spans, columns: Spans
@@ -111,23 +123,24 @@ def count_block(
     columns: Spans,
     truth: PackedMasks,
     partners: np.ndarray,
+    shuffled: np.ndarray,
     slots: np.ndarray,
     top_masks: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Count the pixels of each unit's mask in each image, and those that it shares with the concepts of its partners.
 
-    `partners` (image, pairing) are positions in the set. Where `slots` (image, unit) is not negative, the mask is also
-    copied to that place in `top_masks`. Returns the areas (image, unit), and a row (pairing, image, unit, concept,
-    pixels) for each intersection that is not empty.
+    `partners` (image, pairing) are positions in the set. The first pairing is the true one; what is shared in the
+    others is added to `shuffled` (shuffle, unit, concept). Where `slots` (image, unit) is not negative, the mask is
+    also copied to that place in `top_masks`.
+    Returns the areas (image, unit), and a row (image, unit, concept, pixels) for each true intersection.
     """
     units, shape = len(thresholds), (len(rows.starts) - 1, len(columns.starts) - 1)
     areas, pixels = np.zeros(slots.shape, np.int32), len(rows.weights) * len(columns.weights)
-    starts, bits, sizes = truth.starts, truth.bits, truth.areas
+    starts, concepts, bits, sizes, _ = truth
     capacity = 0
     for one in maps.ids:
-        for pairing in range(partners.shape[1]):
-            capacity += starts[partners[one // units, pairing] + 1] - starts[partners[one // units, pairing]]
-    intersections, found = np.empty((capacity + 1, 5), np.int32), 0
+        capacity += starts[partners[one // units, 0] + 1] - starts[partners[one // units, 0]]
+    intersections, found = np.empty((capacity, 4), np.int32), 0
     grid, painted, mask = np.zeros(shape), np.full(shape, -1, np.int32), np.zeros(bits.shape[1], np.uint64)
     for place in range(len(maps.ids)):
         image, unit = divmod(np.int64(maps.ids[place]), units)
@@ -144,9 +157,12 @@ def count_block(
                     shared = 0
                     for word in range(np.uint64(first), np.uint64(last)):  # unsigned, so that it is vectorised
                         shared += _popcount(mask[word] & bits[label, word])
-                intersections[found, 0], intersections[found, 1], intersections[found, 2] = pairing, image, unit
-                intersections[found, 3], intersections[found, 4] = truth.concepts[label], shared
-                found += shared > 0
+                if shared and pairing:
+                    _add_at(shuffled, ((pairing - 1) * units + unit) * shuffled.shape[2] + concepts[label], shared)
+                elif shared:
+                    intersections[found, 0], intersections[found, 1] = image, unit
+                    intersections[found, 2], intersections[found, 3] = concepts[label], shared
+                    found += 1
         if slots[image, unit] >= 0:
             top_masks[unit, slots[image, unit], first:last] = span
         span[:] = 0

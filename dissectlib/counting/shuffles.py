@@ -4,13 +4,11 @@ A shuffle keeps where masks lie and how large they are. It breaks only the link 
 whatever a unit scores then is luck.
 """
 
-import threading
 from typing import NamedTuple
 
 import numpy as np
 
 from dissectlib.counting.counts import Counts, Totals, weighted_sum
-from dissectlib.counting.kernels import compiled
 from dissectlib.processes import Processes
 
 SHUFFLES = 8
@@ -23,20 +21,6 @@ class Shuffled(NamedTuple):
     iou: np.ndarray
 
 
-@compiled
-def _add(sums: np.ndarray, intersections: np.ndarray) -> np.ndarray:
-    kept = 0
-    for row in range(len(intersections)):
-        pairing = intersections[row, 0]
-        if pairing > 0:
-            sums[pairing - 1, intersections[row, 2], intersections[row, 3]] += intersections[row, 4]
-        else:
-            for column in range(5):
-                intersections[kept, column] = intersections[row, column]
-            kept += 1
-    return intersections[:kept, 1:].copy()
-
-
 class Shuffles:
     """The shuffles of one tally. They depend on the number of images alone, so all layers meet the same ones."""
 
@@ -44,13 +28,7 @@ class Shuffles:
         rng = np.random.default_rng([images, SHUFFLES])
         # (image, pairing), of which the first is the true one
         self.partners = np.stack([np.arange(images), *(rng.permutation(images) for _ in range(SHUFFLES))], axis=1)
-        self._sums = np.zeros((SHUFFLES, units, concepts), np.int32 if images * pixels < 2**31 else np.int64)
-        self._lock = threading.Lock()
-
-    def take(self, intersections: np.ndarray) -> np.ndarray:
-        """Add up the shuffled rows of `count_block`, and return the true ones as (image, unit, concept, pixels)."""
-        with self._lock:
-            return _add(self._sums, intersections)
+        self.sums = np.zeros((SHUFFLES, units, concepts), np.int32 if images * pixels < 2**31 else np.int64)
 
     def scores(self, counts: Counts, processes: Processes) -> Shuffled:
         shape = SHUFFLES, counts.units, counts.present.shape[1]
@@ -60,7 +38,7 @@ class Shuffles:
         )
         for shuffle, partners in enumerate(self.partners.T[1:]):
             unit_areas = weighted_sum(counts.present[partners].T.astype(np.int64), counts.unit_areas).T
-            shared = processes.combine(self._sums[shuffle].astype(np.int64), "SUM")
+            shared = processes.combine(self.sums[shuffle].astype(np.int64), "SUM")
             iou = Totals(shared, unit_areas, concept_areas).iou(counts.category)
             for category in np.unique(counts.category):
                 columns = np.flatnonzero(counts.category == category)

@@ -57,8 +57,9 @@ def tally(spool: Spool, blocks: list[range], truth: Truth, geometry: Geometry, p
         units, places = np.nonzero((top_images >= positions.start) & (top_images < positions.stop))
         slots[top_images[units, places] - positions.start, units] = places
         partners = shuffles.partners[positions.start : positions.stop]
-        areas, found = count_block(stored.maps, thresholds, rows, columns, truth.packed(), partners, slots, top_masks)
-        image, unit, concept, shared = shuffles.take(found).T
+        targets = shuffles.sums, slots, top_masks
+        areas, found = count_block(stored.maps, thresholds, rows, columns, truth.packed(), partners, *targets)
+        image, unit, concept, shared = found.T
         pairs = unit.astype(index_type) * concepts + concept
         parts = {
             "unit_areas": SparseRows((areas > 0).sum(1), np.nonzero(areas)[1].astype(np.int32), areas[areas > 0]),

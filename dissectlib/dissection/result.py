@@ -188,13 +188,15 @@ class Dissection(Scores):
             seed: For the random draws.
             cut: The IoU above which a unit is a detector, from 0 to 1.
             resamples: How often the images are drawn again, with replacement.
-            permutations: How often images and labels are paired at random.
+            permutations: How often images and labels are paired at random for a unit whose q_value is a close call.
+                Clear cases get fewer, and a unit that stands out among very many gets more.
 
         Returns:
             By unit, its label and iou. From the resamples: `iou_low` and `iou_high` (the 5% and 95% points) and
             `stability` (the share of them that the label wins). From the random pairings: `chance` (the IoU that the
-            unit's best concept passes in 5% of them) and `q_value`. A label is `reliable` if iou_low is above the cut,
-            stability above 0.9 and q_value below 0.1. `runner_up` is the second best concept.
+            unit's best concept passes in 5% of them) and `q_value`. A label is `reliable` if its iou is above the cut,
+            iou_low above three quarters of the cut, stability above 0.95 and q_value below 0.1. `runner_up` is the
+            second best concept.
         """
         return uncertainty.assess(self.counts, self.shuffled, self._names, seed, cut, resamples, permutations)
 

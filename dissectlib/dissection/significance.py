@@ -20,6 +20,7 @@ from dissectlib.threads import threaded
 FALSE_DISCOVERIES = 0.1
 # Units and concepts both favour the middle of a photograph, so they meet more often than at random.
 _CENTRE_BIAS = 2
+_FIRST_DRAWS = 199  # which settle most units
 
 
 class _Shown(NamedTuple):
@@ -86,7 +87,7 @@ def significance(counts: Counts, shuffled: Shuffled | None, iou: np.ndarray, see
 
     (reached, chance), draws, units = (
         np.zeros((2, counts.units)),
-        np.full(counts.units, pairings),
+        np.full(counts.units, min(pairings, _FIRST_DRAWS)),
         np.arange(counts.units),
     )
     while len(units):
@@ -94,6 +95,7 @@ def significance(counts: Counts, shuffled: Shuffled | None, iou: np.ndarray, see
         q_value = stats.false_discovery_control((1 + reached) / (1 + draws))
         # p cannot fall below 1 / draws. Where that alone may hold a unit back among many, it gets more of them.
         is_limited = (reached < 3) & (q_value >= FALSE_DISCOVERIES) & (draws < 4 * counts.units / FALSE_DISCOVERIES)
-        units = np.flatnonzero(is_limited)
-        draws[units] *= 5
+        is_close = (abs(np.log(q_value / FALSE_DISCOVERIES)) < 1) & (draws < pairings)
+        draws[is_close], units = pairings, np.flatnonzero(is_limited | is_close)
+        draws[is_limited & ~is_close] *= 5
     return Significance(q_value, chance)

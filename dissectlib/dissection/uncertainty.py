@@ -15,7 +15,7 @@ from dissectlib.dissection.significance import FALSE_DISCOVERIES, significance
 from dissectlib.errors import InputError
 from dissectlib.progress import track
 
-STABLE = 0.9
+STABLE, MARGIN = 0.95, 0.75  # chosen on ten halvings of real photographs, for labels that hold on the other half
 _VALUES = 1 << 23  # resampled IoUs held at a time
 _MAX_DRAWS = 20_000
 
@@ -65,7 +65,7 @@ def assess(
         iou_high=high,
         stability=stability,
         q_value=q_value,
-        reliable=(low > cut) & (stability > STABLE) & (q_value < FALSE_DISCOVERIES),
+        reliable=(table["iou"] > cut) & (low > MARGIN * cut) & (stability > STABLE) & (q_value < FALSE_DISCOVERIES),
         runner_up=runner_up["label"],
         runner_up_iou=runner_up["iou"],
         chance=chance,

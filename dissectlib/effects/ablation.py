@@ -12,11 +12,10 @@ from dissectlib.concepts.loading import Data, load_concepts
 from dissectlib.concepts.pictures import is_picture, read_photograph
 from dissectlib.effects.scores import KINDS, kind_of, probabilities
 from dissectlib.errors import InputError
-from dissectlib.networks.running import Tap
 from dissectlib.networks.devices import Device, choose_device
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
-from dissectlib.networks.running import outputs
+from dissectlib.networks.running import Tap, outputs
 from dissectlib.progress import track
 from dissectlib.sampling import unit_numbers
 

@@ -9,10 +9,10 @@ from scipy import stats
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.errors import InputError
 from dissectlib.lavise.attention import top_pairs
+from dissectlib.lavise.groups import two_groups
 from dissectlib.maps.maps import Maps
 from dissectlib.sampling import wilson_interval
 from dissectlib.words.vectors import as_word
-from dissectlib.lavise.groups import two_groups
 
 FALSE_DISCOVERIES = 0.05
 

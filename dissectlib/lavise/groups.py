@@ -69,7 +69,9 @@ def two_groups(groups: pd.Series) -> pd.Series:
     """Any Series of two values as `read_groups` would give it. Without categories, they go in alphabetical order."""
     groups = pd.Series(groups).dropna().astype("category").cat.remove_unused_categories()
     if len(groups.cat.categories) != 2 or groups.index.dtype.kind not in "iu" or not groups.index.is_unique:
-        raise InputError("The groups must be a Series of two values, indexed by the images' positions. See read_groups.")
+        raise InputError(
+            "The groups must be a Series of two values, indexed by the images' positions. See read_groups."
+        )
     return groups
 
 

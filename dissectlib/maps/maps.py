@@ -104,6 +104,11 @@ class Maps:
         """(image, unit): the highest activation of each map."""
         return blockwise(self, lambda maps: maps.max((2, 3)))
 
+    @cached_property
+    def means(self) -> np.ndarray:
+        """(image, unit): the mean of each map."""
+        return blockwise(self, lambda maps: maps.mean((2, 3)))
+
     def geometry(self, size: tuple[int, int]) -> Geometry:
         """Where the cells lie on a mask of this size."""
         return self.run.geometry(self.run.layers[0], size)

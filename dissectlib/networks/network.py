@@ -27,6 +27,11 @@ class Network(PreparedModule):
         count = sum(parameter.numel() for parameter in self.module.parameters())
         return f"{self.name}: {type(self.module).__name__} with {count:,} parameters"
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of its outputs. There are none if its library lacks them, or if the weights are your own."""
+        return self.hints.classes
+
     def layers(self, size: int | tuple[int, int] = 224) -> pd.DataFrame:
         """List the layers with their kind, units, height and width, and whether each is a default.
 

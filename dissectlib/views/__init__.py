@@ -2,6 +2,7 @@
 
 from dissectlib.views.charts import category_color, plot_concepts, plot_counts, plot_ratios
 from dissectlib.views.galleries import show_grids, show_samples, show_units
+from dissectlib.views.heat import phrase_finder, show_heat_maps
 from dissectlib.views.outputs import Outputs
 from dissectlib.views.rating import export_study, rating_form
 from dissectlib.views.report import write_report
@@ -26,12 +27,14 @@ __all__ = [
     "group_browser",
     "overlap_explorer",
     "photograph_explorer",
+    "phrase_finder",
     "plot_concepts",
     "plot_counts",
     "plot_ratios",
     "rating_form",
     "rotation_explorer",
     "show_grids",
+    "show_heat_maps",
     "show_samples",
     "show_units",
     "threshold_explorer",

@@ -12,9 +12,11 @@ from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.names import plain
 from dissectlib.dissection.result import Dissection
 from dissectlib.labels import LabelTables
+from dissectlib.maps.maps import Maps
 from dissectlib.study.phrases import read_phrases
 from dissectlib.views.charts import CATEGORY_COLORS, GREY, category_color, in_order
-from dissectlib.views.pictures import Strip, highlight, painted, sheet
+from dissectlib.views.heat import require_source, strength
+from dissectlib.views.pictures import Strip, glow, highlight, painted, sheet
 
 
 def show_samples(concepts: ConceptSet, *, count: int = 8, seed: int = 0) -> Image.Image:
@@ -44,10 +46,13 @@ def unit_strip(
     count: int,
     title: str = "",
     side: int = 112,
+    maps: Maps | None = None,
 ) -> Strip:
     masks = result.top_masks(unit)[:count]
     tiles = [
         highlight(concepts.image(image), mask, side)
+        if maps is None or mask.any() != mask.all()
+        else glow(concepts.image(image), strength(maps, image, unit, (56, 56)), side)
         for image, mask in zip(result.top.images[unit], masks, strict=False)
     ]
     label, category, iou = units.loc[unit, ["label", "category", "iou"]]
@@ -69,6 +74,7 @@ def show_units(
     images: int = 4,
     columns: int = 2,
     labels: LabelTables = (),
+    maps: Maps | None = None,
 ) -> Image.Image:
     """Draw the top images of some units, lit where the unit fires.
 
@@ -80,7 +86,10 @@ def show_units(
         images: The number of images for each unit, up to 15.
         columns: The number of units side by side.
         labels: Tables of labels, as for `read_labels`. Each unit is then titled with what their sources call it.
+        maps: The `Maps` that the result came from. An empty or a full mask then gives way to a heat map.
     """
+    for result in dict(units) if maps else ():
+        require_source(maps, result)
     known = {result: (result.units, result.photographs(concepts)) for result in dict(units)}
     said = read_phrases(labels, list(known))
 
@@ -90,7 +99,9 @@ def show_units(
         return f"{result.layer} unit {unit}: {phrases}" if len(said) else ""
 
     named = zip(units, list(titles) or [title(*each) for each in units], strict=True)
-    strips = [unit_strip(r, known[r][0], int(unit), known[r][1], images, title) for (r, unit), title in named]
+    strips = [
+        unit_strip(r, known[r][0], int(unit), known[r][1], images, title, maps=maps) for (r, unit), title in named
+    ]
     return sheet(strips, columns=columns, heading=heading)
 
 

@@ -52,6 +52,13 @@ def painted(image: np.ndarray, regions: dict[str, np.ndarray], side: int) -> Ima
     return Image.fromarray(pixels.astype(np.uint8))
 
 
+def glow(image: np.ndarray, strength: np.ndarray, side: int = 112) -> Image.Image:
+    """A heat map: an image that is as bright in each place as `strength` is high there, from 0 to 1."""
+    pixels = scaled(image, side)
+    light = Image.fromarray(strength.astype(np.float32)).resize(pixels.shape[1::-1], Image.Resampling.BILINEAR)
+    return Image.fromarray((pixels * (0.2 + 0.8 * np.asarray(light)[..., None])).astype(np.uint8))
+
+
 def heat(values: np.ndarray, low: float, high: float, like: Image.Image) -> Image.Image:
     """A map, cell by cell, at the size of another tile."""
     colors = matplotlib.colormaps["magma"](np.clip((values - low) / max(high - low, 1e-12), 0, 1), bytes=True)

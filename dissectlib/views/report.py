@@ -19,10 +19,12 @@ from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.scores import CUT, RULES
 from dissectlib.dissection.storage import FILE, Settings
 from dissectlib.errors import InputError
+from dissectlib.maps.maps import Maps
 from dissectlib.progress import track
 from dissectlib.tables import write_table
 from dissectlib.threads import threaded
 from dissectlib.views.charts import category_color, in_order
+from dissectlib.views.heat import require_source, strength
 from dissectlib.views.pages import write_page
 from dissectlib.views.pictures import jpeg, scaled
 
@@ -47,7 +49,9 @@ def require_own(folder: Path, layers: Iterable[str]) -> None:
     foreign = [page] if page.exists() and not (page.is_file() and b'<script id="data"' in page.read_bytes()) else []
     for inner in (folder / name for name in layer_folders(layers).values()):
         foreign += (
-            [] if (inner / FILE).exists() else [p for n in ("units.csv", "tally.csv") if (p := inner / n).exists()]
+            []
+            if (inner / FILE).exists()
+            else [p for n in ("units.csv", "tally.csv", "names.csv") if (p := inner / n).exists()]
         )
     if foreign:
         raise InputError(f"{foreign[0]} was not written by dissectlib, and is left as it is. Choose another folder.")
@@ -60,6 +64,8 @@ def write_report(
     concepts: ConceptSet | None = None,
     cut: float = CUT,
     seed: int = 0,
+    names: Mapping[str, pd.DataFrame] | None = None,
+    maps: Mapping[str, Maps] | None = None,
 ) -> Path:
     """Write report.html, and for each layer a folder with the saved result, units.csv and tally.csv.
 
@@ -69,6 +75,8 @@ def write_report(
         concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
         cut: The IoU above which a unit is a detector, from 0 to 1.
         seed: For the error bars.
+        names: Tables of `name_units`, under the results' keys. The cards then carry names, and each folder a names.csv.
+        maps: `Maps`, under the results' keys. An empty mask then gives way to a heat map.
 
     Returns:
         The path of the page.
@@ -77,13 +85,20 @@ def write_report(
     if len({result.settings["data"]["fingerprint"] for result in results.values()}) != 1:
         raise InputError("A report shows results on one concept set. Write one for each set.")
     require_own(folder, results)
-    names = layer_folders(results)
+    folders, names, maps = layer_folders(results), names or {}, maps or {}
     for name, result in results.items():
-        result.save(folder / names[name])
+        require_source(maps.get(name), result)
+        if name in names and list(names[name].index) != list(result.units.index):
+            raise InputError(f"The names for {name} are not of its units. Give the whole table of name_units.")
+    for name, result in results.items():
+        result.save(folder / folders[name])
+        if name in names:
+            listed = names[name].assign(runners_up=names[name]["runners_up"].map("; ".join))
+            write_table(listed, folder / folders[name] / "names.csv", index=True)
     for name, result in results.items():
         tables[name] = result.units.join(result.assess(seed=seed, cut=cut).drop(columns=["label", "iou"]))
-        write_table(tables[name], folder / names[name] / "units.csv", index=True)
-        write_table(result.tally(), folder / names[name] / "tally.csv")
+        write_table(tables[name], folder / folders[name] / "units.csv", index=True)
+        write_table(result.tally(), folder / folders[name] / "tally.csv")
 
     sets = [result.photographs(concepts) for result in results.values()]
     first = next(iter(results.values()))
@@ -97,7 +112,10 @@ def write_report(
         "cut": cut,
         "colors": [(name, category_color(name)) for name in in_order(first.categories)],
         "names": [first.image_names[image] for image in images],
-        "layers": [_layer(name, result, tables[name], images) for name, result in results.items()],
+        "layers": [
+            _layer(name, result, tables[name], images, names.get(name), maps.get(name))
+            for name, result in results.items()
+        ],
     }
     thumbnails = track(threaded(thumbnail, images), "Drawing thumbnails", len(images))
     unreachable = first.out_of_reach(cut=cut).rename(index=plain_names(first.concept_table)).itertuples()
@@ -112,15 +130,27 @@ def write_report(
     return folder / "report.html"
 
 
-def _layer(name: str, result: Dissection, table: pd.DataFrame, images: np.ndarray) -> dict[str, Any]:
+def _layer(
+    name: str,
+    result: Dissection,
+    table: pd.DataFrame,
+    images: np.ndarray,
+    names: pd.DataFrame | None,
+    maps: Maps | None,
+) -> dict[str, Any]:
     shown = plain_names(result.concept_table)
     step = -(-max(result.settings["mask_size"]) // 112)
     table = table.assign(**{column: table[column].map(shown) for column in ("label", "runner_up")})
+    if names is not None:
+        table = table.join(names[["phrase", "runners_up", "held_out", "explained"]]).assign(name_chance=names["chance"])
     units = table.reset_index().round(5).astype(object).where(pd.notna, None).to_dict("records")
     for unit in units:
         masks = result.top_masks(unit["unit"])[:_SHOWN, ::step, ::step]
         unit["images"] = np.searchsorted(images, result.top.images[unit["unit"], :_SHOWN]).tolist()
-        unit["masks"] = [_runs(mask) for mask in masks]
+        unit["masks"] = [
+            _runs(mask) if maps is None or mask.any() else _heat(maps, image, unit["unit"])
+            for image, mask in zip(result.top.images[unit["unit"]], masks, strict=False)
+        ]
     rules = {}
     for rule in RULES:
         best = result.detectors(cut=0, rule=rule)
@@ -141,6 +171,11 @@ def _origins(results: Mapping[str, Dissection]) -> list[tuple[list[str], Setting
         way = [result.settings.get(key) for key in ("network", "quantile", "upsampling", "input_size", "changes")]
         origins.setdefault(cache.digest(way), ([], result.settings))[0].append(name)
     return list(origins.values())
+
+
+def _heat(maps: Maps, image: int, unit: int) -> str:
+    """A digit for each of 14 × 14 places, behind a ~ that tells it from a mask."""
+    return "~" + "".join(map(str, (9 * strength(maps, image, unit, (14, 14))).round().astype(int).ravel()))
 
 
 def _runs(mask: np.ndarray) -> str:

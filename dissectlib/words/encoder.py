@@ -10,7 +10,8 @@ import numpy as np
 
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.errors import InputError
+from dissectlib.errors import EncoderUnavailable, InputError
+from dissectlib.labels import tidy
 from dissectlib.networks.devices import Device, choose_device, full_precision
 from dissectlib.networks.hub import hub_cache
 from dissectlib.words.store import stored_vectors
@@ -33,9 +34,12 @@ class Encoder:
         try:
             self._kind = json.loads((folder / "config.json").read_bytes())["model_type"]
         except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(f"{folder} has no readable config.json. Give the folder of a CLIP or SigLIP model.") from None
+            raise InputError(
+                f"{folder} has no readable config.json. Give the folder of a CLIP or SigLIP model."
+            ) from None
         if self._kind not in _KINDS:
             raise InputError(f"{self.name} is a {self._kind} model. The encoder must be a CLIP or SigLIP model.")
+        self.key = self.name, self._device, *self._identity
 
     def images(self, concepts: ConceptSet) -> np.ndarray:
         """(image, dimension), each of length 1."""
@@ -49,13 +53,14 @@ class Encoder:
 
     def phrases(self, phrases: Sequence[str]) -> np.ndarray:
         """(phrase, dimension), each of length 1."""
+        phrases = [tidy(phrase) for phrase in phrases]
 
         def embed(positions: list[int]) -> np.ndarray:
             model, _, tokenizer = self._parts
             # SigLIP was trained on lower case at one length, and reads its vector off the last token, padding or not.
             padding = "longest" if self._kind == "clip" else "max_length"
             room = {"truncation": True, "max_length": model.config.text_config.max_position_embeddings}
-            inputs = tokenizer([phrases[i].lower() for i in positions], padding=padding, return_tensors="pt", **room)
+            inputs = tokenizer([phrases[i] for i in positions], padding=padding, return_tensors="pt", **room)
             return self._run("get_text_features", {"input_ids": inputs["input_ids"]})
 
         return stored_vectors([self._identity, "phrases"], phrases, embed, "Embedding phrases")
@@ -74,7 +79,7 @@ class Encoder:
         kind: Any = transformers.PreTrainedTokenizerFast if self._kind == "siglip" else transformers.AutoTokenizer
 
         def load() -> tuple[Any, Any, Any]:
-            options = self._options | {"trust_remote_code": False}
+            options: dict[str, Any] = self._options | {"trust_remote_code": False}
             level = transformers.logging.get_verbosity()
             transformers.logging.set_verbosity_error()  # it warns of token numbers that SigLIP never uses
             try:
@@ -102,18 +107,27 @@ class Encoder:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         kept = try_to_load_from_cache(self.name, "config.json", **self._options)
-        return Path(kept if isinstance(kept, str) else hf_hub_download(self.name, "config.json", **self._options)).parent
+        return Path(
+            kept if isinstance(kept, str) else hf_hub_download(self.name, "config.json", **self._options)
+        ).parent
 
     def _fetch(self, load: Any) -> Any:
         try:
             return load()
         except Exception as error:  # a download fails in many ways
             cause = str(error).strip().partition("\n")[0]
-            raise Unavailable(
+            raise EncoderUnavailable(
                 f"The encoder {self.name} cannot be had ({cause}). Run `dissectlib download` where there is a "
                 "connection, or give the folder of a CLIP or SigLIP model as the encoder."
             ) from None
 
 
-class Unavailable(InputError):
-    """The encoder's files cannot be had. A run then skips the notebook, and goes on."""
+_last: dict[tuple[Any, ...], Encoder] = {}
+
+
+def load_encoder(source: str | Path, device: Device = None) -> Encoder:
+    """The encoder that was used last stays in memory, so that one new phrase does not load it again."""
+    encoder = Encoder(source, device)
+    if encoder.key not in _last:
+        _last.clear()
+    return _last.setdefault(encoder.key, encoder)

@@ -27,7 +27,9 @@ def _read(path: Path, keys: Sequence[str]) -> dict[str, bytes]:
         return {}
 
 
-def stored_vectors(kind: object, keys: Sequence[str], embed: Callable[[list[int]], np.ndarray], title: str) -> np.ndarray:
+def stored_vectors(
+    kind: object, keys: Sequence[str], embed: Callable[[list[int]], np.ndarray], title: str
+) -> np.ndarray:
     """A vector for each key. `embed` gets the positions of those that are missing, and each batch is kept at once."""
     path = cache.location("embeddings", kind)
     found = _read(path, keys)

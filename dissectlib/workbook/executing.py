@@ -10,7 +10,7 @@ from typing import Any
 
 import nbformat
 
-from dissectlib.errors import InputError, RunFailed
+from dissectlib.errors import EncoderUnavailable, InputError, RunFailed
 from dissectlib.workbook.notebooks import normalise
 from dissectlib.workbook.presets import Job
 
@@ -29,6 +29,8 @@ def execute(job: Job, out: Path) -> None:
     try:
         _interruptibly(target, job.parameters | ({"out": str(out)} if "out" in job.notebook.defaults else {}))
     except PapermillExecutionError as error:
+        if error.ename == EncoderUnavailable.__name__:
+            raise EncoderUnavailable(error.evalue) from None
         if error.ename == "InputError":
             raise InputError(error.evalue) from None
         cause = error.evalue.strip().partition("\n")[0]

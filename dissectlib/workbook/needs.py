@@ -49,12 +49,14 @@ def fetch(jobs: Sequence[Job]) -> Iterator[tuple[str, int]]:
     """Put each data set and model into the cache. Yields its name, and the bytes that it added."""
     from dissectlib.concepts.loading import load_concepts
     from dissectlib.networks.loading import load_network
+    from dissectlib.words.encoder import Encoder
     from dissectlib.words.vectors import load_words
 
     check(jobs)
     steps: dict[str, Any] = {data: (load_concepts, data, {}) for _, data, _ in _values(jobs, "data", "recipe")}
     steps |= {model: (load_network, model, {"weights": weights}) for model, weights in _networks(jobs)}
     steps |= {source: (load_words, source, {}) for _, source, _ in _values(jobs, "word_vectors")}
+    steps |= {name: (lambda name: Encoder(name).download(), name, {}) for _, name, _ in _values(jobs, "encoder")}
     for name, (load, source, options) in steps.items():
         before = cache_size()
         load(source, **options)

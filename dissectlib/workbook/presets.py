@@ -11,7 +11,7 @@ from dissectlib.settings import Listed, Named, Settings, read_yaml, validated
 from dissectlib.workbook.notebooks import Notebook, packaged_workbook, read_notebooks
 
 # Parameters that name files. Those ending in `data` may instead name one of the built-in sets.
-_PATHS = ("data", "weights", "recipe", "answers", "phrases", "vocabulary", "group_file", "word_vectors")
+_PATHS = ("data", "weights", "recipe", "answers", "phrases", "vocabulary", "group_file", "word_vectors", "encoder")
 _MAX_RUNS = 1_000
 
 
@@ -113,5 +113,7 @@ def _checked(given: dict[str, Any], notebooks: Sequence[Notebook], base: Path, w
 
 def _absolute(name: str, value: str, base: Path) -> str:
     path = base / Path(value.replace("\\", "/")).expanduser()
-    is_name = value in NAMED_SETS if name.endswith("data") else name == "word_vectors" and not path.exists()
+    is_name = (
+        value in NAMED_SETS if name.endswith("data") else name in ("word_vectors", "encoder") and not path.exists()
+    )
     return value if is_name or not value else str(path.resolve())

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from dissectlib import cache
-from dissectlib.errors import InputError, RunFailed
+from dissectlib.errors import EncoderUnavailable, InputError, RunFailed
 from dissectlib.tables import guard
 from dissectlib.workbook import needs
 from dissectlib.workbook.executing import execute
@@ -89,6 +89,11 @@ def _run_jobs(jobs: Sequence[Job], folder: RunFolder, say: Callable[[str], objec
             say(f"{job.notebook.title} …")
             execute(job, folder.path)
             problems[stem] = ""
+        except EncoderUnavailable as error:
+            problems[stem] = f"skipped: {error}"
+            if len(jobs) == 1:
+                raise
+            say(f"  {problems[stem]}")
         except (InputError, RunFailed) as error:
             problems[stem] = str(error)
             raise

@@ -142,7 +142,10 @@ def test_photographs_with_an_ending_of_their_own_find_their_masks():
 
 def test_changed_values_are_announced():
     photograph("set/images/a.jpg")
-    save(Path("set/masks/spot/a.png"), halves(250, 0) + np.random.default_rng(0).integers(4, size=(16, 16), dtype=np.uint8))
+    save(
+        Path("set/masks/spot/a.png"),
+        halves(250, 0) + np.random.default_rng(0).integers(4, size=(16, 16), dtype=np.uint8),
+    )
     with pytest.warns(UserWarning, match="noise or soft edges"):
         assert pixels(read()) == {"spot": LEFT}
     save(Path("scans/a.tif"), np.repeat([-1000, -500, 0, 1000], 4).astype(np.int32)[None].repeat(16, 0))

@@ -85,7 +85,8 @@ def test_masks_that_do_not_fit_in_memory_are_still_decoded_once(network, concept
     again = dl.dissect(network, concepts, layers=["first", "second"], quantile=0.1)["second"]
     assert decoded == list(range(len(concepts)))
     assert again.iou.equals(result.iou)
-    assert not list(cache.root().rglob("*.masks"))
+    assert again.by_chance().equals(result.by_chance())
+    assert not list(cache.root().rglob("masks"))
 
 
 def test_a_repeat_comes_from_the_cache_even_when_that_has_moved(network, concepts, result, tmp_path, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import dissectlib as dl
-from dissectlib.dissection.chance import best_by_chance
+from dissectlib.dissection import significance, uncertainty
 from tests import reference, sets
 
 
@@ -50,10 +50,11 @@ def test_a_unit_that_follows_a_concept_around_beats_chance(tmp_path):
     folder = sets.write_broden(tmp_path / "set", {1: ("dot", "object")}, [{"object": [p]} for p in planes], (8, 8))
     table = dl.dissect_maps(np.stack([planes, planes[::-1]], axis=1), folder, quantile=0.02).assess()
     assert list(table["reliable"]) == [True, False]
-    wide = planes + np.roll(planes, 1, axis=2) * (np.arange(60) % 2)[:, None, None]  # so that its IoU varies
+    wide = planes * (np.arange(60) < 12)[:, None, None]  # so that its IoU varies
     result = dl.dissect_maps(wide[:, None], folder, quantile=0.03)
     low, iou = result.assess().loc[0, ["iou_low", "iou"]]
-    assert [result.assess(cut=cut)["reliable"][0] for cut in (0.99 * low, (low + iou) / 2)] == [True, False]
+    assert [result.assess(cut=cut)["reliable"][0] for cut in (1.3 * low, 1.36 * low)] == [True, False]
+    assert 1.36 * low < iou
 
 
 def test_labels_are_chosen_and_scored_on_different_images(result):
@@ -96,11 +97,23 @@ def test_stability_is_the_share_of_resamples_that_the_label_wins(noisy):
     np.testing.assert_allclose(noisy.assess(resamples=50)["stability"], np.mean(wins, axis=0))
 
 
-def test_q_values_correct_the_share_of_pairings_that_score_as_high(noisy):
-    pairings, table = best_by_chance(noisy.counts, 0, 99), noisy.assess(permutations=99)
-    p_values = (1 + (pairings >= table["iou"].to_numpy()).sum(0)) / 100
+def test_q_values_correct_the_share_of_pairings_that_score_as_high(noisy, monkeypatch):
+    pairings, table = np.linspace(0, 0.5, 99), noisy.units
+    monkeypatch.setattr(significance, "_best_iou", lambda *_: pairings)
+    p_values = (1 + (pairings[:, None] >= table["iou"].to_numpy()).sum(0)) / 100
+    table = noisy.assess(permutations=99)
     np.testing.assert_allclose(table["q_value"], stats.false_discovery_control(p_values))
-    np.testing.assert_allclose(table["chance"], np.quantile(pairings, 0.95, axis=0))
+    np.testing.assert_allclose(table["chance"], 0.475)
+
+
+def test_each_condition_of_a_reliable_label_counts(tmp_path, monkeypatch):
+    folder, maps = sets.dots(tmp_path / "set")
+    result = dl.dissect_maps(maps, folder)
+    assert result.assess()["reliable"].all()
+    for name, impossible in {"STABLE": 1.01, "FALSE_DISCOVERIES": 0}.items():
+        with monkeypatch.context() as patch:
+            patch.setattr(uncertainty, name, impossible)
+            assert not result.assess()["reliable"].any()
 
 
 @pytest.mark.parametrize("options", [{"resamples": 10**9}, {"permutations": 0}, {"cut": 4}])

@@ -1,6 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
+import timm
 import torch
+from torch import nn
 
 import dissectlib as dl
 from tests import nets, sets
@@ -36,3 +39,76 @@ def test_a_saved_result_applies_to_a_new_photograph(concepts, tmp_path):
     np.testing.assert_array_equal(dl.firing_units(result, photograph, cut=0)["mask"][unit], result.top_masks(unit)[0])
     with pytest.raises(dl.InputError, match="other weights"):
         dl.firing_units(result, photograph, network=dl.load_network("resnet10t", pretrained=False, seed=1))
+
+
+def test_units_may_be_a_mask_but_not_scores(network, concepts):
+    expected = dl.ablate(network, concepts, layer="second", units=[1, 4])
+    mask = np.isin(np.arange(6), [1, 4])
+    for units in (mask, torch.tensor(mask), pd.Series(mask)[::-1], torch.tensor([4, 1])):
+        assert dl.ablate(network, concepts, layer="second", units=units).equals(expected)
+    for units in ([0.3, 1.2], mask[:5], mask.astype(int), ["1"]):
+        with pytest.raises(dl.InputError, match="whole numbers"):
+            dl.ablate(network, concepts, layer="second", units=units)
+
+
+class Ending(nn.Module):
+    def __init__(self, last):
+        super().__init__()
+        torch.manual_seed(0)
+        self.units, self.same, self.fc, self.last = nn.Conv2d(3, 4, 4, 4), nn.Identity(), nn.Linear(4, 3), last
+
+    def forward(self, images):
+        maps = self.units(images)
+        return self.last(self.fc((maps + self.same(maps)).mean((2, 3))))
+
+
+@pytest.mark.parametrize(
+    ("last", "expected", "warning"),
+    [
+        (nn.Softmax(1), torch.clone, False),
+        (nn.LogSoftmax(1), torch.exp, False),
+        (nn.Sigmoid(), torch.clone, False),
+        (nn.Identity(), nn.Softmax(1), False),
+        (nn.functional.normalize, torch.clone, True),
+        (nn.LayerNorm(3), torch.clone, True),
+    ],
+)
+def test_only_logits_go_through_a_softmax(concepts, last, expected, warning, recwarn):
+    network = nets.wrapped(Ending(last))
+    table = dl.ablate(network, concepts, layer="units", units=[0]).sort_index()
+    np.testing.assert_allclose(
+        table["intact"], expected(torch.tensor(dl.predict(network, concepts))).mean(0), atol=1e-6
+    )
+    assert any("no classifier" in str(each.message) for each in recwarn) == warning
+
+
+def test_ablation_leaves_another_branch_alone(concepts):
+    network, halved = nets.wrapped(Ending(nn.Identity())), nets.wrapped(Ending(nn.Identity()))
+    halved.module.fc.weight.data[:, 2] /= 2
+    table = dl.ablate(network, concepts, layer="same", units=[2]).sort_index()
+    np.testing.assert_allclose(
+        table["ablated"], torch.tensor(dl.predict(halved, concepts)).softmax(1).mean(0), atol=1e-6
+    )
+
+
+def test_ablation_reaches_the_class_token(concepts):
+    torch.manual_seed(0)
+    module = timm.models.VisionTransformer(32, 8, num_classes=3, embed_dim=12, depth=1, num_heads=2)
+    table = dl.ablate(nets.wrapped(module, size=32), concepts, layer="blocks.0", units=[0, 1, 2])
+    assert abs(table["ablated"] - table["intact"]).max() > 1e-4
+
+
+def test_one_photograph_can_be_predicted(network, concepts, tmp_path):
+    photograph = sets.save(tmp_path / "mine.png", concepts.image(3))
+    sized = nets.wrapped(network.module, size=concepts.image_size)
+    np.testing.assert_allclose(dl.predict(sized, photograph)[0], dl.predict(network, concepts)[3], atol=1e-5)
+
+
+def test_given_maps_must_be_the_networks_own_to_be_applied_to_a_photograph(network, concepts):
+    maps = dl.capture(network, concepts, layers=["second"])["second"]
+    own, rotated = (
+        dl.dissect_maps(each, concepts, quantile=0.1, layer="second") for each in (maps, dl.Rotation(6).apply(maps, 1))
+    )
+    assert len(dl.firing_units(own, concepts.image(0), network=network, cut=0))
+    with pytest.raises(dl.InputError, match="does not reproduce"):
+        dl.firing_units(rotated, concepts.image(0), network=network)

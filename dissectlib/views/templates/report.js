@@ -19,6 +19,7 @@ function tint(element, category) {
 }
 
 const layer = () => data.layers[$("layer").selectedIndex];
+const nameOf = (unit) => unit.explained ? unit.phrase : "";
 const cut = () => Number($("cut").value);
 const detectors = (of) => of.rules[$("rule").value].filter(([, , , iou]) => iou > cut());
 
@@ -73,7 +74,13 @@ function drawSummary() {
   $("concepts").replaceChildren(...(lines.length ? lines : ["No unit of this layer passes the cut."]));
 }
 
-function tile(image, runs) {
+function heatVeil(digits) {
+  const veil = new ImageData(14, 14);
+  [...digits].forEach((digit, i) => veil.data.set([10, 10, 14, 204 * (1 - digit / 9)], 4 * i));
+  return veil;
+}
+
+function maskVeil(runs) {
   const [height, width] = layer().shape;
   const on = new Uint8Array(width * height);
   let start = 0;
@@ -84,6 +91,11 @@ function tile(image, runs) {
     const edge = (x > 0 && on[i - 1]) || (x < width - 1 && on[i + 1]) || on[i - width] || on[i + width];
     if (!lit) veil.data.set(edge ? [255, 226, 61, 255] : [10, 10, 14, 165], 4 * i);
   });
+  return veil;
+}
+
+function tile(image, mask) {
+  const veil = mask[0] === "~" ? heatVeil(mask.slice(1)) : maskVeil(mask), { width, height } = veil;
   const canvas = make("canvas", { width, height, title: data.names[image] });
   const photograph = make("img", { src: `data:image/jpeg;base64,${thumbnails[image]}` });
   photograph.onload = () => {
@@ -104,8 +116,10 @@ function card(unit) {
     `stability ${Math.round(100 * unit.stability)}%`, `q ${three(unit.q_value)}`,
     unit.runner_up && `runner-up ${unit.runner_up} ${three(unit.runner_up_iou)}`,
   ];
-  return tint(make("article", { className: "panel card" },
-    make("h3", {}, unit.label ?? "no label",
+  const named = "phrase" in unit && make("h3", { className: "name" }, nameOf(unit) || "unnamed", make("span", { className: "soft" },
+    `r ${unit.held_out.toFixed(2)}, chance ${unit.name_chance.toFixed(2)}` + (unit.explained ? ` · or ${unit.runners_up.slice(0, 2).join(", ")}` : "")));
+  return tint(make("article", { className: "panel card" }, named || "",
+    make(named ? "h4" : "h3", {}, unit.label ?? "no label",
       make("span", { className: "soft" }, [`unit ${unit.unit}`, unit.category].filter(Boolean).join(" · ")),
       make("span", { className: `verdict ${verdict}` }, verdict)),
     make("div", {}, ...unit.images.map((image, place) => tile(image, unit.masks[place]))),
@@ -120,11 +134,12 @@ function listUnits() {
   const orders = {
     iou: (a, b) => b.iou - a.iou,
     unit: (a, b) => a.unit - b.unit,
+    name: (a, b) => Boolean(b.explained) - Boolean(a.explained) || (b.held_out ?? 0) - (a.held_out ?? 0),
     label: (a, b) => (a.label === null) - (b.label === null) || (a.label ?? "").localeCompare(b.label ?? "") || b.iou - a.iou,
     stability: (a, b) => b.stability - a.stability || b.iou - a.iou,
   };
   listed = layer().units
-    .filter((unit) => fits(unit.category, unit.label) || also.has(unit.unit) || String(unit.unit) === search)
+    .filter((unit) => fits(unit.category, `${unit.label ?? ""}\n${nameOf(unit)}`) || also.has(unit.unit) || String(unit.unit) === search)
     .filter((unit) => show === "all" || (unit.iou > cut() && (show === "detectors" || unit.reliable)))
     .sort(orders[$("sort").value]);
   $("found").textContent = `${listed.length} of ${layer().units.length} units`;
@@ -144,6 +159,10 @@ $("layer").append(...data.layers.map((each) => new Option(each.name)));
 $("layer").selectedIndex = data.layers.length - 1;
 $("category").append(...[...colors.keys()].map((name) => new Option(name, name)));
 $("cut").value = data.cut;
+if (data.layers.some((each) => "phrase" in each.units[0])) {
+  $("sort").prepend(new Option("fit of the name", "name", true, true));
+  $("naming").hidden = false;
+}
 for (const id of ["layer", "cut", "rule"]) $(id).oninput = drawAll;
 for (const id of ["search", "category", "show", "sort"]) $(id).oninput = listUnits;
 $("more").onclick = showMore;

@@ -1,0 +1,1 @@
+"""Naming units from plain photographs, with an image-text encoder."""

@@ -1,0 +1,91 @@
+"""Units as heat maps, for where a mask would be empty or say nothing, and units found by a phrase."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from dissectlib.dissection.result import Dissection
+from dissectlib.errors import InputError
+from dissectlib.maps.maps import Maps
+from dissectlib.naming.names import search_units
+from dissectlib.sampling import unit_numbers
+from dissectlib.views.controls import Explorer
+from dissectlib.views.pictures import Strip, glow, sheet
+from dissectlib.words.encoder import SIGLIP
+
+
+def strength(maps: Maps, image: int, unit: int, size: tuple[int, int]) -> np.ndarray:
+    """One map at this size, from 0 at its lowest to 1 at its highest. A flat map is 1 everywhere."""
+    grid = maps[int(image), unit]
+    return maps.geometry(size).upsample((grid - grid.min()) / np.ptp(grid) if np.ptp(grid) else grid * 0 + 1).clip(0, 1)
+
+
+def require_source(maps: Maps | None, result: Dissection) -> None:
+    unit = np.argmax(result.top.peaks[:, 0])
+    if maps and not (
+        maps.shape[:2] == (result.counts.images, result.counts.units)
+        and np.isclose(maps[int(result.top.images[unit, 0]), unit].max(), result.top.peaks[unit, 0], rtol=0.01)
+    ):
+        raise InputError(f"{maps} are not the maps that {result.layer} was dissected from.")
+
+
+def show_heat_maps(
+    maps: Maps,
+    units: Sequence[int],
+    *,
+    names: pd.DataFrame | None = None,
+    titles: Sequence[str] = (),
+    heading: str = "",
+    images: int = 4,
+    columns: int = 2,
+) -> Image.Image:
+    """Draw the images on which some units are most active on average, each brightest where the unit is.
+
+    Args:
+        maps: The `Maps` of the units' layer.
+        units: The units' numbers.
+        names: The table of `name_units`, for the titles. A unit that is not explained is shown as unnamed.
+        titles: A title for each unit, in place of those.
+        heading: A line above them all.
+        images: The number of images for each unit.
+        columns: The number of units side by side.
+    """
+
+    def title(unit: int) -> str:
+        if names is None:
+            return f"{maps.layer} unit {unit}"
+        phrase, held_out, chance, explained = names.loc[unit, ["phrase", "held_out", "chance", "explained"]]
+        return f"unit {unit}: {phrase if explained else 'unnamed'} (r = {held_out:.2f}, chance {chance:.2f})"
+
+    chosen, strips = unit_numbers(units, maps.shape[1], maps.layer).tolist() if len(units) else [], []
+    for unit, text in zip(chosen, list(titles) or map(title, chosen), strict=True):
+        top = np.argsort(-maps.means[:, unit], kind="stable")[:images]
+        strips.append(Strip(text, [glow(maps.concepts.image(i), strength(maps, i, unit, (56, 56))) for i in top]))
+    return sheet(strips, columns=columns, heading=heading)
+
+
+def phrase_finder(maps: Maps, *, phrase: str = "stripes", encoder: str | Path = SIGLIP) -> Explorer:
+    """Type any phrase and press Enter, to see the units that answer to it.
+
+    Args:
+        maps: The `Maps` of a layer.
+        phrase: The phrase to start with.
+        encoder: The name or folder of a CLIP or SigLIP model on Hugging Face.
+    """
+
+    def draw(phrase: str) -> Image.Image:
+        if not phrase.strip():
+            raise InputError("Type a phrase, and press Enter.")
+        found = search_units(maps, phrase, encoder=encoder)
+        best = found[found["answers"]].head(6)
+        heading = (
+            f"{found['answers'].sum()} units answer to “{phrase}” beyond chance (r = {found['chance'].iloc[0]:.2f})"
+        )
+        titles = [f"unit {unit}: r = {correlation:.2f}" for unit, correlation in best["correlation"].items()]
+        return show_heat_maps(maps, list(best.index), titles=titles, heading=heading)
+
+    return Explorer("Phrase finder", draw, phrase=ipywidgets.Text(phrase, continuous_update=False))
