@@ -1,7 +1,9 @@
 """One function for each target. Each returns a line with what it measured."""
 
 import tempfile
+from collections import deque
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -9,6 +11,8 @@ import yaml
 
 import dissectlib as dl
 from benchmarks.measuring import DATA, empty_cache, isolated, real_or_demo, seconds
+from dissectlib.counting import shuffles as counting
+from dissectlib.dissection import given
 from tests import reference
 from tests.sets import real_recipe
 
@@ -58,6 +62,26 @@ def forward():
     )
 
 
+def shuffles():
+    """What the shuffles add to four stages. Only the tally differs, so that alone is timed with and without them."""
+    concepts, network, times = real_or_demo("broden-mini"), dl.load_network(), {0: 0.0, counting.SHUFFLES: 0.0}
+    _compile(network, concepts)
+    real = given.tally
+
+    def timed(*arguments):
+        for count in [*times] * 2:
+            with mock.patch.object(counting, "SHUFFLES", count):
+                times[count] += seconds(lambda: results.append(real(*arguments))) / 2
+        return results[-1]
+
+    results = deque(maxlen=1)
+    with empty_cache(), mock.patch.object(given, "tally", timed):
+        whole = seconds(lambda: dl.dissect(network, concepts, layers=STAGES))
+    without, with_them = times.values()
+    whole -= 2 * with_them + without
+    return f"{with_them - without:.2f} s on top of {whole:.1f} s: {(with_them - without) / whole:.1%} (target 3%)"
+
+
 def _repeated(model, count):
     concepts, network = real_or_demo("broden-mini"), dl.load_network(model)
     _compile(dl.load_network(), concepts)
@@ -98,4 +122,4 @@ def build():
     )
 
 
-ALL = {function.__name__: function for function in (tally, forward, build, wide, scale)}
+ALL = {function.__name__: function for function in (tally, forward, shuffles, build, wide, scale)}

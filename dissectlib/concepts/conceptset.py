@@ -12,9 +12,10 @@ import pandas as pd
 from PIL import Image
 
 from dissectlib import cache
-from dissectlib.concepts.names import resolve
+from dissectlib.concepts.names import plain_names, resolve
 from dissectlib.concepts.pictures import opened, to_rgb
 from dissectlib.errors import InputError, nearest
+from dissectlib.labels import tidy
 from dissectlib.progress import track
 from dissectlib.sampling import split_positions
 from dissectlib.threads import threaded
@@ -105,6 +106,11 @@ class ConceptSet:
             _images=self._images.iloc[chosen].reset_index(drop=True),
             origin=self.origin | {"positions": earlier[chosen].tolist()},
         )
+
+    @property
+    def phrases(self) -> list[str]:
+        """The concepts' names as plain, lower-case words, such as "black" for black-c, in the order of `concepts`."""
+        return [tidy(name) for name in plain_names(self._concepts).values()]
 
     def split(self, *, share: float = 0.7, seed: int = 0) -> tuple["ConceptSet", "ConceptSet"]:
         """Split the images at random into a part to learn from and a part to test on.

@@ -46,8 +46,8 @@ def name_units(
 
     Args:
         maps: The `Maps` of a layer, on at least 20 images.
-        vocabulary: The phrases to choose from: a list, a file with one on each line, or a `ConceptSet` for the names
-            of its concepts. By default, some 300 common things, places, materials, textures and colours.
+        vocabulary: The phrases to choose from: a list, or a file with one on each line.
+            By default, some 300 common things, places, materials, textures and colours.
         method: "ridge" finds the direction among embeddings that best predicts the unit, and takes the nearest phrase.
             "soft-wpmi" is CLIP-Dissect as published, whose scores depend on the layer's other units.
         encoder: The name or folder of a CLIP or SigLIP model on Hugging Face. Its embeddings are cached.

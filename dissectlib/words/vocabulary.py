@@ -4,13 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
-from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.concepts.names import plain_names
 from dissectlib.errors import InputError
 from dissectlib.labels import tidy
 from dissectlib.tables import read_lines
 
-Vocabulary: TypeAlias = Iterable[str] | str | Path | ConceptSet | None
+Vocabulary: TypeAlias = Iterable[str] | str | Path | None
 _MAX_PHRASES, _MAX_LENGTH = 100_000, 300
 _HEADERS = ("phrase", "phrases", "word", "words", "concept", "concepts", "name", "names", "vocabulary")
 
@@ -18,9 +16,7 @@ _HEADERS = ("phrase", "phrases", "word", "words", "concept", "concepts", "name",
 def read_vocabulary(given: Vocabulary) -> list[str]:
     """Each phrase once, as it was first spelt."""
     where = given if isinstance(given, str | Path) else "The vocabulary"
-    if isinstance(given, ConceptSet):
-        given = plain_names(given.concepts).values()
-    elif given is None or isinstance(given, str | Path):
+    if given is None or isinstance(given, str | Path):
         lines = read_lines(Path(given) if given else Path(__file__).with_name("phrases.txt"))
         lines = [line[1:-1].replace('""', '"') if line[0] == line[-1] == '"' else line for line in lines]
         header = next((place for place, line in enumerate(lines[:5]) if tidy(line) in _HEADERS), -1)

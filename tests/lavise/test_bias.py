@@ -54,7 +54,10 @@ def test_planted_skews_are_found_and_shuffled_ones_are_not(probe, explainer):
 
     ratios = lavise.concept_ratios(filters.loc[[0, 1, 2]], explainer.explain(probe, s=1), probe.concepts, groups)
     assert list(ratios["annotated_ratio"]) == [36 / 39, 0.1, 0.5]
-    assert list(ratios["found_ratio"]) == list(filters["ratio"][[0, 1, 2]])
+    assert list(ratios["found_ratio"]) == list(filters["weighted_ratio"][[0, 1, 2]])
+    excess = (peaks - probe.subset(groups.index).dissection.units["threshold"][0]).clip(0)
+    assert filters["weighted_ratio"][0] == pytest.approx(excess[groups == "man"].sum() / excess.sum())
+    assert lavise.compare_groups(probe, groups.astype(str)).equals(filters)
     shuffled = groups.sample(frac=1, random_state=0).set_axis(groups.index)
     assert not lavise.compare_groups(probe, shuffled)["reported"].any()
 
@@ -67,6 +70,9 @@ def test_newcombes_own_example(tmp_path):
     maps = dl.load_maps(nets.wrapped(torch.nn.Sequential(torch.nn.AvgPool2d(2))), folder, layer="0", quantile=0.1)
     row = lavise.compare_groups(maps, pd.Series(["a"] * 70 + ["b"] * 80, dtype="category")).loc[0]
     assert list(row[["gap", "gap_low", "gap_high"]]) == pytest.approx([0.2, 0.0524, 0.3339], abs=5e-5)
+    row = lavise.compare_groups(maps, pd.Series(["a"] * 70 + ["b"] * 80).drop(range(12))).loc[0]
+    assert 0.05 < row["q_value"] < 0.1
+    assert not row["reported"]
 
 
 def test_the_rule_that_matches_words_to_labels():

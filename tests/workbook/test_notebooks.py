@@ -6,9 +6,12 @@ import subprocess
 import sys
 
 import nbformat
+import numpy as np
+import pandas as pd
 import papermill
 import pytest
 
+import dissectlib as dl
 from dissectlib.workbook.notebooks import packaged_workbook, read_notebooks
 
 NOTEBOOKS = read_notebooks(packaged_workbook())
@@ -63,3 +66,14 @@ def test_a_changed_toy_result_fails_nbval(tmp_path):
         "1 failed, 2 passed"
         in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
     )
+
+
+@pytest.mark.slow
+def test_the_bias_notebook_finds_nothing_in_groups_that_a_coin_made(tmp_path):
+    files = dl.load_concepts("demo", limit=300).images["file"]
+    tosses = np.random.default_rng(0).choice(["heads", "tails"], len(files))
+    pd.DataFrame({"image": files, "group": tosses}).to_csv(tmp_path / "coin.csv")
+    settings = {"limit": 300, "group_file": str(tmp_path / "coin.csv"), "out": str(tmp_path)}
+    papermill.execute_notebook(NOTEBOOKS[8].path, tmp_path / "run.ipynb", settings, progress_bar=False)
+    assert pd.read_csv(tmp_path / "tables" / "bias_summary.csv")["reported"].sum() == 0
+    assert not pd.read_csv(tmp_path / "tables" / "bias_ablation.csv")["beyond_random"].any()

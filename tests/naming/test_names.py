@@ -1,0 +1,129 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+
+import dissectlib as dl
+from dissectlib import cache, study, views
+from dissectlib.cli import main
+from dissectlib.naming.scoring import agreement, soft_wpmi
+from dissectlib.words.encoder import Encoder
+from dissectlib.words.vocabulary import read_vocabulary
+from tests.naming.conftest import tiny_encoder
+
+WORDS = ["dog", "Blue", "red", "green"]
+
+
+@pytest.mark.parametrize("method", ["ridge", "soft-WPMI"])
+def test_planted_units_get_their_names_and_a_dead_one_is_not_explained(maps, seeing, method):
+    names = dl.name_units(maps, vocabulary=WORDS, method=method, encoder=seeing)
+    assert list(names["phrase"][:3]) == ["red", "green", "Blue"]
+    assert list(names["explained"]) == [True, True, True, False]
+    assert list(names["held_out"]) == pytest.approx([1, 1, 1, 0], abs=1e-4)
+    assert names["phrase"].notna().all()
+    assert list(dl.read_labels(names)["phrase"]) == ["red", "green", "blue"]
+    assert "red" in {item["phrase"] for item in study.design(maps.dissection, phrases=names, labels=False).items}
+
+
+def test_held_out_images_take_no_part_in_the_choice(maps, seeing, monkeypatch):
+    tested, honest = np.random.default_rng(0).permutation(200)[:40], Encoder.images(None, maps.concepts)
+    before = dl.name_units(maps, vocabulary=WORDS, encoder=seeing)
+    honest[tested] = honest[tested[::-1]]
+    monkeypatch.setattr(Encoder, "images", lambda *_: honest)
+    after = dl.name_units(maps, vocabulary=WORDS, encoder=seeing)
+    assert after[["phrase", "score"]].equals(before[["phrase", "score"]])
+    assert after["held_out"].max() < 0.5 < before["held_out"][:3].min()
+
+
+def test_about_one_unrelated_unit_in_a_hundred_beats_chance():
+    rng = np.random.default_rng(0)
+    correlation, chance = agreement(rng.exponential(size=(60, 2000)) ** 3, rng.exponential(size=(60, 2000)), 0)
+    assert 0.003 < (correlation > chance).mean() < 0.025
+
+
+def test_soft_wpmi_is_the_published_formula():
+    rng = np.random.default_rng(0)
+    activations, images, phrases = rng.random((120, 3)), rng.random((120, 5)) / 2, rng.random((4, 5)) / 2
+    p = np.exp(10 * images @ phrases.T) / np.exp(10 * images @ phrases.T).sum(1, keepdims=True)
+    likely = np.zeros((3, 4))
+    for unit in range(3):
+        for rank, image in enumerate(np.argsort(-activations[:, unit])[:100]):
+            likely[unit] += np.log(1 + (0.998 - rank / 100 * 0.028) * (p[image] - 1) + 1e-7)
+    np.testing.assert_allclose(
+        soft_wpmi(activations, images, phrases), likely - np.log(np.exp(likely).mean(0)), atol=1e-3
+    )
+
+
+def test_a_phrase_finds_its_unit_and_any_labels_can_be_scored(maps, seeing):
+    found = dl.search_units(maps, "green", encoder=seeing)
+    assert list(found.index[found["answers"]]) == [1]
+    assert found["top_images"][1][0] == maps[:][:, 1, 0, 0].argmax()
+    assert not dl.search_units(maps, "dog", encoder=seeing)["answers"].any()
+    scored = dl.score_labels(maps, pd.DataFrame({"unit": [2, 2], "phrase": ["blue", "red"]}), encoder=seeing)
+    assert list(scored["held_out"] > scored["chance"]) == [True, False]
+    finder = views.phrase_finder(maps, phrase="green", encoder=seeing)
+    before, finder.controls["phrase"].value = finder.picture.value, "red"
+    assert finder.picture.value != before
+
+
+@pytest.mark.parametrize("kind", ["CLIP", "Siglip"])
+def test_embeddings_are_the_models_own_whatever_stands_beside_them(maps, tmp_path, kind):
+    folder = tiny_encoder(tmp_path / kind, kind)
+    model, encoder = transformers.AutoModel.from_pretrained(folder), Encoder(folder)
+    pixels = transformers.AutoImageProcessor.from_pretrained(folder)(maps.concepts.image(1).copy(), return_tensors="pt")
+    expected = model(input_ids=torch.tensor([[2, 6] + [0] * 6 * (kind == "Siglip")]), **pixels)
+    np.testing.assert_allclose(
+        encoder.phrases(["blue green dog", "Red"])[1], expected.text_embeds[0].detach(), atol=1e-5
+    )
+    np.testing.assert_allclose(encoder.images(maps.concepts)[1], expected.image_embeds[0].detach(), atol=1e-5)
+
+
+def test_only_what_is_new_is_embedded_and_a_damaged_store_is_made_again(maps, encoder, monkeypatch):
+    counts, run = [], Encoder._run
+    monkeypatch.setattr(Encoder, "_run", lambda *arguments: counts.append(len(rows := run(*arguments))) or rows)
+    dl.name_units(maps.subset(range(190)), vocabulary=WORDS[:3], encoder=encoder)
+    counts.clear()
+    first = dl.name_units(maps, vocabulary=WORDS, encoder=encoder)
+    assert counts == [1, 10]
+    for path in cache.root().glob("embeddings/*"):
+        path.write_bytes(b"damaged" * 100)
+    assert list(dl.name_units(maps, vocabulary=WORDS, encoder=encoder)["phrase"]) == list(first["phrase"])
+
+
+def test_a_vocabulary_as_a_spreadsheet_saves_it(tmp_path):
+    (tmp_path / "words.csv").write_text('\ufeffMy words;\n;\nPhrase;\ndog;\n"salt, pepper";\nDOG;\n', encoding="utf-8")
+    assert read_vocabulary(tmp_path / "words.csv") == ["dog", "salt, pepper"]
+    assert len(read_vocabulary(None)) > 300
+
+
+def test_bad_input_is_refused_with_its_cause(maps, encoder, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    faults = {"bert model": {"encoder": tmp_path}, "0 phrases": {"vocabulary": [" "]}, "method": {"method": "best"}}
+    for cause, options in faults.items():
+        with pytest.raises(dl.InputError, match=cause):
+            dl.name_units(maps, **{"encoder": encoder} | options)
+    with pytest.raises(dl.InputError, match="at least 20"):
+        dl.name_units(maps.subset(range(5)), encoder=encoder)
+    (encoder / "model.safetensors").unlink()
+    with pytest.raises(dl.InputError, match=r"cannot be had.*dissectlib download"):
+        dl.name_units(maps, encoder=encoder)
+
+
+def test_cards_carry_names_and_heat_maps(maps, seeing, page, tmp_path):
+    names, result = dl.name_units(maps, vocabulary=WORDS, encoder=seeing), maps.dissection
+    page.goto(views.write_report({"1": result}, tmp_path / "out", names={"1": names}, maps={"1": maps}).as_uri())
+    assert [text.split()[0] for text in page.locator(".name").all_inner_texts()][-1] == "unnamed"
+    page.fill("#search", "blue")
+    assert page.locator(".name").count() == 1
+    assert '"~' in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    plain, heated = (np.asarray(views.show_units([(result, 3)], maps=each)) for each in (None, maps))
+    assert heated.mean() > plain.mean()
+
+
+def test_the_command_names_the_units_of_plain_photographs(maps, encoder, tmp_path, capsys):
+    arguments = ["--model", "resnet10t", "--no-pretrained", "--layers", "layer1", "--size", "32", "--limit", "24"]
+    arguments += ["--data", str(maps.concepts.folder / "images"), "--out", str(tmp_path / "out")]
+    assert main(["dissect", *arguments, "--name", "--encoder", str(encoder)]) == 0
+    assert "units have a name" in capsys.readouterr().out
+    assert set(pd.read_csv(tmp_path / "out/layer1/names.csv")["phrase"]) <= set(read_vocabulary(None))
