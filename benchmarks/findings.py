@@ -68,7 +68,7 @@ def bias(names=None):
     if names is None:
         words = lavise.load_words(concepts=maps.concepts)
         names = [lavise.train_explainer(maps, words, seed=seed).explain(maps) for seed in range(5)]
-    rules = {"the paper's": {"weighted": False, "min_share": 0}, "weighted": {"min_share": 0}, "default": {}}
+    sure = [table[table["share"] >= 0.5] for table in names]
     for title, (first, second) in GROUPINGS.items():
         groups = lavise.read_groups(maps.concepts, first_words=first, second_words=second)
         filters = lavise.compare_groups(maps, groups)
@@ -76,17 +76,17 @@ def bias(names=None):
         def ratios(table, part=groups, filters=filters, **options):
             return lavise.concept_ratios(filters, table, maps.concepts, part, **options).set_index("concept")
 
-        tables = {rule: [ratios(each, **options) for each in names] for rule, options in rules.items()}
-        pairs = zip(tables["the paper's"], tables["default"], strict=True)
-        tables["the paper's, on the default's concepts"] = [plain.loc[ours.index] for plain, ours in pairs]
-        tables["default, five explainers pooled"] = [ratios(pd.concat(names))]
+        tables = {
+            "the paper's": [ratios(each, weighted=False) for each in names],
+            "weighted, the default": [ratios(each) for each in names],
+            "weighted, names that half the votes chose": [ratios(each) for each in sure],
+            "the same, five explainers pooled": [ratios(pd.concat(sure))],
+        }
         lines.append(f"  {title}: {dict(groups.value_counts())}, {filters['reported'].sum()} filters reported")
         for rule, each in tables.items():
             fits = pd.DataFrame(map(lavise.correlation, each))
-            rho = fits["pearson"]
-            lines.append(
-                f"    {rule}: {rho.mean():.3f} ({rho.min():.2f} to {rho.max():.2f}), {fits['concepts'].mean():.0f} concepts"
-            )
+            rho, count = fits["pearson"], fits["concepts"].mean()
+            lines.append(f"    {rule}: {rho.mean():.3f} ({rho.min():.2f} to {rho.max():.2f}), {count:.0f} concepts")
         parts = [groups.sample(frac=0.5, random_state=seed) for seed in range(20)]
         halved = [
             [ratios(names[0], x, min_images=5)["annotated_ratio"] for x in (p, groups.drop(p.index))] for p in parts

@@ -92,7 +92,6 @@ def concept_ratios(
     *,
     min_images: int = 10,
     weighted: bool = True,
-    min_share: float = 0.5,
 ) -> pd.DataFrame:
     """Set each concept's lean towards a group, as its filters show it, beside its lean in the annotations.
 
@@ -103,7 +102,6 @@ def concept_ratios(
         groups: The group of each image, by position.
         min_images: The images that a filter and a concept each need in order to count.
         weighted: Whether a filter's ratio is its `weighted_ratio`. If not, it is the paper's plain `ratio`.
-        min_share: The share of a filter's top images that must vote for its word, from 0 to 1. The paper takes all.
 
     Returns:
         A row for each concept. Its `found_ratio` is the mean ratio of the filters whose top word matches it, and its
@@ -116,7 +114,6 @@ def concept_ratios(
     annotated = areas.groupby("concept")["first"].agg(annotated_ratio="mean", images="size")
 
     ratio = filters["weighted_ratio" if weighted and "weighted_ratio" in filters else "ratio"].rename("ratio")
-    names = names[names["share"] >= min_share] if "share" in names else names
     named = ratio[filters["qualified"] >= min_images].to_frame().join(names["word"]).dropna(subset="word")
     named = named.rename_axis("unit").reset_index()
     named["concept"] = [match_word(word, labels) for word in named["word"]]
