@@ -48,7 +48,7 @@ def recall(
     else:
         pairs, images, rows, _ = explainer.name_pairs(probe, method, chosen, p, max(words))
         answers = [[explainer.words.words[row] for row in answer] for answer in rows]
-    truths = _truths(probe, pairs, images)
+    truths = true_labels(probe, pairs, images)
 
     def share(count: int, targets: list[set[str]], of_answer: bool = False) -> float:
         scored = [(set(answer[:count]), target) for answer, target in zip(answers, targets, strict=True) if target]
@@ -70,7 +70,7 @@ def recall(
     return pd.DataFrame(table).assign(units=len(chosen), vocabulary=len(explainer.words))
 
 
-def _truths(probe: Maps, units: np.ndarray, images: np.ndarray) -> list[set[str]]:
+def true_labels(probe: Maps, units: np.ndarray, images: np.ndarray) -> list[set[str]]:
     """For each pair, the labels whose IoU with the unit's region, in that image alone, passes the cut."""
     counts, table = probe.dissection.counts, probe.concepts.concepts
     names, is_color = table["name"].map(as_word).to_numpy(), (table["category"] == "color").to_numpy()

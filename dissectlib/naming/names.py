@@ -48,14 +48,14 @@ def name_units(
         maps: The `Maps` of a layer, on at least 20 images.
         vocabulary: The phrases to choose from: a list, or a file with one on each line.
             By default, some 300 common things, places, materials, textures and colours.
-        method: "ridge" finds the direction among embeddings that best predicts the unit, and takes the nearest phrase.
-            "soft-wpmi" is CLIP-Dissect as published, whose scores depend on the layer's other units.
+        method: "ridge" finds the direction among embeddings that best predicts the unit's peak, and takes the nearest
+            phrase. "soft-wpmi" is CLIP-Dissect as published, whose scores depend on the layer's other units.
         encoder: The name or folder of a CLIP or SigLIP model on Hugging Face. Its embeddings are cached.
         seed: For choosing the held-out images, and for the chance level.
         device: A torch device for the encoder. By default, CUDA where there is one.
 
     Returns:
-        By unit: the `phrase`, its `score` and four `runners_up`. `held_out` is the correlation of the unit's activation
+        By unit: the `phrase`, its `score` and four `runners_up`. `held_out` is the correlation of the unit's mean
         with the phrase's fit over the held-out images, and `chance` is what 1% of random pairings pass. The unit is
         `explained` if it is above that. With its columns layer and source, this is also a table of labels.
     """
@@ -68,7 +68,8 @@ def name_units(
     )
     phrases, images = model.phrases(list(words)), model.images(maps.concepts)
     tested, chosen = split_positions(len(maps), _HELD_OUT, seed)
-    scores = (ridge if method == "ridge" else soft_wpmi)(activations[chosen], images[chosen], phrases)
+    score, values = (ridge, maps.peaks) if method == "ridge" else (soft_wpmi, activations)
+    scores = score(values[chosen], images[chosen], phrases)
     best = np.array([_highest(row, 1 + _RUNNERS_UP) for row in scores])
     held_out, chance = agreement(activations[tested], images[tested] @ phrases[best[:, 0]].T, seed)
     table = {

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg, special
 
 METHODS = ("ridge", "soft-wpmi")
-_PENALTY = 1.0  # in mean eigenvalues of the images' Gram matrix
+_MOST_DEVIATIONS = 8  # so that one image cannot decide a name
 _SHARPNESS, _TOP_IMAGES = 10, 100  # CLIP-Dissect's a and K
 _PAIRINGS, _LEVEL = 500, 0.99
 
@@ -14,14 +14,18 @@ def unit_length(rows: np.ndarray) -> np.ndarray:
 
 
 def ridge(activations: np.ndarray, images: np.ndarray, phrases: np.ndarray) -> np.ndarray:
-    """(unit, phrase): the cosine of a phrase with the direction among embeddings that best predicts the unit."""
+    """(unit, phrase): how nearly a phrase points along the direction that best predicts the unit."""
+    # What excites a unit says more than how quiet it is elsewhere, so high activations are stretched.
+    deviations = (activations - activations.mean(0)) / np.maximum(activations.std(0), 1e-30)
+    targets = np.exp(deviations.clip(max=_MOST_DEVIATIONS) / 2)
     images = (images - images.mean(0)).astype(np.float64)
-    gram = images.T @ images
-    gram[np.diag_indices_from(gram)] += _PENALTY * np.trace(gram) / len(gram) + 1e-12
-    directions = linalg.solve(gram, images.T @ (activations - activations.mean(0)), assume_a="pos").T
-    # What all phrases share says nothing about any one of them.
-    phrases = phrases - phrases.mean(0) * (len(phrases) > 1)
-    return unit_length(directions).astype(np.float32) @ unit_length(phrases).T
+    spread, axes = linalg.eigh(images.T @ images)
+    penalised = spread + spread.mean() + 1e-12
+    directions = (targets - targets.mean(0)).T @ (images @ axes) / penalised
+    # What all phrases share says nothing about any one, and a phrase's length counts only where the images vary.
+    phrases = (phrases - phrases.mean(0) * (len(phrases) > 1)) @ axes.astype(np.float32)
+    lengths = np.sqrt(phrases**2 @ np.maximum(spread / penalised, 1e-3).astype(np.float32))
+    return unit_length(directions).astype(np.float32) @ (phrases / np.maximum(lengths, 1e-30)[:, None]).T
 
 
 def soft_wpmi(activations: np.ndarray, images: np.ndarray, phrases: np.ndarray) -> np.ndarray:
