@@ -102,7 +102,7 @@ def test_what_format_1_stored_still_opens():
     folder = STORED / "format-1"
     concepts, result = dl.load_concepts(folder / "set"), dl.Dissection.load(folder / "result")
     recorded = pd.read_csv(folder / "result" / "units.csv")
-    assert list(result.units["label"]) == list(recorded["label"])
+    assert list(result.units["label"].fillna("")) == list(recorded["label"].fillna(""))
     assert list(result.units["iou"]) == pytest.approx(list(recorded["iou"]))
     assert set(recorded.columns) <= {"unit", *result.units.columns, *result.assess().columns}
     assert views.show_units([(result, 0)], concepts=concepts).width > 400

@@ -26,6 +26,9 @@ class _Inert(list[Any]):
     def __setstate__(self, _state: Any) -> None:
         pass
 
+    def __setitem__(self, _key: Any, _value: Any) -> None:
+        raise pickle.UnpicklingError(f"SETITEM on {type(self)!r}")  # as torch itself says after version 2.6
+
 
 def read_tensors(path: Path) -> State:
     """Every tensor in a file, by its keys from the top joined with dots, such as `state_dict.conv1.weight`."""
