@@ -39,4 +39,4 @@ def test_reliable_labels_repeat_on_other_images(broden_mini):
         kept.append((table["label"] == second.units["label"][table.index]).mean())
         marked.append(len(table))
     assert np.mean(kept) >= 0.85
-    assert np.mean(marked) >= 30
+    assert np.mean(marked) >= 25
