@@ -172,7 +172,7 @@ network, seen = nets.wrapped(nets.tiny()), []
 
 def watch(_, inputs):
     seen.append(len(inputs[0]))
-    if mode == "die" and sum(seen) > 200:
+    if mode == "die" and sum(seen) > 240:
         os.kill(os.getpid(), signal.SIGKILL)
 
 network.module.register_forward_pre_hook(watch)
