@@ -94,4 +94,4 @@ def test_the_report_shows_chance_at_any_cut_and_names_every_network(maps, result
     for cut in (0.04, 0.07):
         page.fill("#cut", str(cut))
         cells = page.locator("#summary tr").first.locator("td").all_inner_texts()
-        assert [float(cells[3]), float(cells[6])] == pytest.approx(list(noise.by_chance(cut=cut)), abs=0.5)
+        assert [float(cells[6]), float(cells[5])] == pytest.approx(list(noise.by_chance(cut=cut)), abs=0.5)

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import dissectlib as dl
-from tests import reference
 
 pytestmark = pytest.mark.slow
 
@@ -29,14 +28,13 @@ def test_the_bus_units_show_buses_and_matter(broden_mini, data):
     assert buses["ablated"] < 0.7 * buses["random_low"]
 
 
-def test_reliable_labels_repeat_on_other_images(broden_mini):
-    """Each half has the whole set's thresholds here; benchmarks/findings.py finds them afresh."""
-    result, kept, marked = broden_mini["layer4"], [], []
-    for seed in range(5):
-        halves = np.array_split(np.random.default_rng(seed).permutation(len(result.image_names)), 2)
-        first, second = (reference.on_images(result, half) for half in halves)
+def test_reliable_labels_repeat_on_other_images(data):
+    """Each half is dissected on its own, in the ten halvings that took no part in choosing the rule."""
+    maps, kept = dl.load_maps("resnet18.a1_in1k", data / "broden-mini", layer="layer4"), []
+    for seed in range(10, 20):
+        halves = np.array_split(np.random.default_rng(seed).permutation(len(maps)), 2)
+        first, second = (maps.subset(half).dissection for half in halves)
         table = first.assess().query("reliable")
-        kept.append((table["label"] == second.units["label"][table.index]).mean())
-        marked.append(len(table))
+        kept += list(table["label"] == second.units["label"][table.index])
     assert np.mean(kept) >= 0.85
-    assert np.mean(marked) >= 25
+    assert len(kept) >= 25 * 10

@@ -52,13 +52,13 @@ function remarksOn(of, found, { mean, text, level }) {
 function drawSummary() {
   $("remarks").replaceChildren();
   const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, String(cell))));
-  $("heads").replaceChildren(row("th", ["layer", "units", "detector units", "by chance", "reliable", "unique detectors", "by chance", ...colors.keys()]));
+  $("heads").replaceChildren(row("th", ["layer", "units", "detector units", "reliable", "unique detectors", "unique by chance", "units by chance", ...colors.keys()]));
   $("summary").replaceChildren(...data.layers.map((each, place) => {
     const unique = [...colors.keys()].map((category) => conceptsOf(each, category).length);
     const units = new Set(detectors(each).map(([unit]) => unit));
     const reliable = each.units.filter((unit) => unit.reliable && units.has(unit.unit)).length;
     const total = unique.reduce((a, b) => a + b, 0), luck = chance(each, $("rule").value);
-    const line = row("td", [each.name, each.units.length, units.size, chance(each, "units").text, reliable, total, luck.text, ...unique]);
+    const line = row("td", [each.name, each.units.length, units.size, reliable, total, luck.text, chance(each, "units").text, ...unique]);
     $("remarks").append(...remarksOn(each, total, luck));
     if (each === layer()) line.setAttribute("aria-current", "true");
     line.onclick = () => { $("layer").selectedIndex = place; drawAll(); };
