@@ -22,8 +22,12 @@ if TYPE_CHECKING:
     from dissectlib.dissection.result import Dissection
     from dissectlib.effects.ablation import ablate, predict
     from dissectlib.effects.firing import firing_units
+    from dissectlib.effects.reliance import ablation_curve, unit_effects
     from dissectlib.labels import compare_labels, read_labels
+    from dissectlib.maps.directions import Directions
+    from dissectlib.maps.learning import learn_directions
     from dissectlib.maps.maps import Maps, capture, load_maps
+    from dissectlib.maps.matching import match_units, unit_changes
     from dissectlib.maps.rotation import Rotation
     from dissectlib.naming.names import name_units, score_labels, search_units
     from dissectlib.networks.loading import load_network
@@ -34,6 +38,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "ConceptSet",
+    "Directions",
     "Dissection",
     "InputError",
     "Maps",
@@ -41,6 +46,7 @@ __all__ = [
     "Rotation",
     "Training",
     "ablate",
+    "ablation_curve",
     "blockwise",
     "build_concepts",
     "capture",
@@ -49,9 +55,11 @@ __all__ = [
     "dissect",
     "dissect_maps",
     "firing_units",
+    "learn_directions",
     "load_concepts",
     "load_maps",
     "load_network",
+    "match_units",
     "merge_labels",
     "name_units",
     "planted_network",
@@ -63,6 +71,8 @@ __all__ = [
     "search_units",
     "small_alexnet",
     "train",
+    "unit_changes",
+    "unit_effects",
 ]
 
 # Imported on first use, so that `import dissectlib` loads neither torch nor numba.
@@ -79,8 +89,12 @@ _HOMES = {
     "dissection.result": ["Dissection"],
     "effects.ablation": ["ablate", "predict"],
     "effects.firing": ["firing_units"],
+    "effects.reliance": ["ablation_curve", "unit_effects"],
     "labels": ["compare_labels", "read_labels"],
+    "maps.directions": ["Directions"],
+    "maps.learning": ["learn_directions"],
     "maps.maps": ["Maps", "capture", "load_maps"],
+    "maps.matching": ["match_units", "unit_changes"],
     "maps.rotation": ["Rotation"],
     "naming.names": ["name_units", "score_labels", "search_units"],
     "networks.loading": ["load_network"],

@@ -96,7 +96,7 @@ class Dissection(Scores):
         return pd.concat([counts, self.by_chance(cut=cut, rule=rule).round().astype("int64").add_prefix("chance_")])
 
     def remarks(self, *, cut: float = CUT, rule: str = "per_category") -> list[str]:
-        """Say in words what could mislead: counts that owe much to luck, and units that saturate.
+        """Say in words what could mislead: counts that owe much to luck, saturated units, and images learnt on.
 
         Args:
             cut: The IoU above which a unit is a detector, from 0 to 1.
@@ -109,6 +109,8 @@ class Dissection(Scores):
                 f"Saturated units: {len(saturated):,}, such as unit {saturated[0]}. Their threshold is their maximum, "
                 "so their masks are empty and they score 0. Raise the quantile, or take the layer before the clipping."
             )
+        if seen := self.settings.get("seen_images"):
+            remarks.append(f"Its directions were learnt on {seen:,} of these images. Count on images that they lack.")
         return [remark for remark in remarks if remark]
 
     def labels(self, *, cut: float = CUT) -> pd.DataFrame:

@@ -51,6 +51,8 @@ class Settings(TypedDict):
     behaviour: NotRequired[list[float]]  # a sketch of the layer's answer to a fixed image
     network_layer: NotRequired[str]  # the layer's name in the network, whatever the result is called
     changes: NotRequired[list[str]]  # what was done to its maps, such as a rotation; the units are then not its own
+    change_keys: NotRequired[list[str]]  # which tell those changes from all others
+    seen_images: NotRequired[int]  # how many of the images its directions were learnt on
 
 
 def geometry_of(settings: Settings) -> Geometry:

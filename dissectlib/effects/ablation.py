@@ -1,48 +1,24 @@
 """A network's answers, as they are and with one of its layers changed."""
 
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 
-from dissectlib.concepts.loading import Data, load_concepts
-from dissectlib.concepts.pictures import is_picture, read_photograph
 from dissectlib.effects.scores import KINDS, kind_of, probabilities
+from dissectlib.effects.trial import Gated, Images, Trial, output_number
 from dissectlib.errors import InputError
-from dissectlib.networks.devices import Device, choose_device
-from dissectlib.networks.layers import Survey
-from dissectlib.networks.loading import Model, load_network
-from dissectlib.networks.running import Tap, outputs
-from dissectlib.progress import track
+from dissectlib.networks.devices import Device
+from dissectlib.networks.loading import Model
 from dissectlib.sampling import unit_numbers
 
-
-class _Trial:
-    """A network and the images that it is run on: those of a set, or one photograph."""
-
-    def __init__(self, network: Model, concepts: Data, device: Device) -> None:
-        self.network, self.device = load_network(network), choose_device(device)
-        if isinstance(concepts, str | Path) and Path(concepts).is_file() and is_picture(Path(concepts)):
-            size = self.network.size or (224, 224)
-            photograph = read_photograph(Path(concepts))[0].resize(size[::-1], Image.Resampling.BILINEAR)
-            self.count, self._image = 1, lambda position: np.asarray(photograph)
-        else:
-            images = load_concepts(concepts)
-            self.count, self._image, size = len(images), images.image, images.image_size
-        self.survey = Survey(self.network, size)
-
-    def scores(self, changes: Mapping[Tap, Callable[[torch.Tensor], torch.Tensor]]) -> np.ndarray:
-        starts = track(range(0, self.count, 16), "Running")
-        batches = (np.stack([self._image(i) for i in range(self.count)[start : start + 16]]) for start in starts)
-        return outputs(self.network, batches, self.survey.size, self.device, changes)
+_BY = ("output", "class", "image")
 
 
 def predict(
     network: Model,
-    concepts: Data,
+    concepts: Images,
     *,
     layer: str | None = None,
     change: Callable[[torch.Tensor], torch.Tensor] | None = None,
@@ -52,7 +28,7 @@ def predict(
 
     Args:
         network: A `Network`, a PyTorch module, or a name that `load_network` knows.
-        concepts: A `ConceptSet`, a name or path that `load_concepts` knows, or the path of one photograph.
+        concepts: A `ConceptSet`, a name or path that `load_concepts` knows, or one photograph.
         layer: The name of the layer to change.
         change: Takes that layer's maps as a tensor (image, unit, height, width), and returns those to go on with.
         device: A torch device. By default, CUDA where there is one.
@@ -62,7 +38,7 @@ def predict(
     """
     if (layer is None) != (change is None):
         raise InputError("layer and change go together. Give both, or neither.")
-    trial = _Trial(network, concepts, device)
+    trial = Trial(network, concepts, device)
     if layer is None or change is None:
         return trial.scores({})
     tap, layout = (found := trial.survey.resolve(layer, placed=False)[0]).tap, found.layout
@@ -71,13 +47,15 @@ def predict(
 
 def ablate(
     network: Model,
-    concepts: Data,
+    concepts: Images,
     *,
     layer: str,
     units: Sequence[int],
     repeats: int = 5,
     seed: int = 0,
     outputs_are: str | None = None,
+    by: str = "output",
+    labels: pd.Series | None = None,
     device: Device = None,
 ) -> pd.DataFrame:
     """Measure what setting some units to zero does to a classifier, against as many other units drawn at random.
@@ -92,33 +70,64 @@ def ablate(
         seed: For those draws.
         outputs_are: "logits", which go through a softmax; or "probabilities" or "features", which are taken as they
             are. By default this is found from the outputs and the network's last step.
+        by: What a row of the table stands for: an "output", a "class" of images, or an "image".
+        labels: For rows by class or image, the classes of some positions in the set, as `ConceptSet.classes` gives.
+            Each is an output's name or number. By default, an image's class is the one that the intact network names.
         device: A torch device. By default, CUDA where there is one.
 
     Returns:
-        By output, its name and its mean probability over the images: `intact`, `ablated`, and the mean, lowest and
-        highest of the `random` draws. The outputs that fall most come first.
+        The columns `intact`, `ablated`, and the mean, lowest and highest of the `random` draws, with the greatest fall
+        first. By output, they hold its mean probability over the images. By class, they hold the share of its `images`
+        that are named rightly. By image, they hold the probability of its `class`, beside the network's `answer` and
+        its `ablated_answer`.
     """
-    if outputs_are not in (None, *KINDS):
-        raise InputError(f"outputs_are is {outputs_are!r}, but must be one of: {', '.join(KINDS)}.")
-    trial = _Trial(network, concepts, device)
-    (found,) = trial.survey.resolve(layer, placed=False)
+    for name, value, valid in (("outputs_are", outputs_are or KINDS[0], KINDS), ("by", by, _BY)):
+        if value not in valid:
+            raise InputError(f"{name} is {value!r}, but must be one of: {', '.join(valid)}.")
+    trial = Trial(network, concepts, device)
+    found, names = trial.layer(layer), np.array(trial.output_names(), object)
     chosen = np.unique(unit_numbers(units, width := found.shape[0], layer))
     if 2 * len(chosen) > width or repeats < 1:
         raise InputError(f"Give at most half of {layer}'s {width} units, and at least one repeat.")
-    intact = trial.scores({})
-    kind = outputs_are or kind_of(trial.network, intact, trial.survey.size, trial.device)
-
-    def without(off: np.ndarray) -> np.ndarray:
-        kept = torch.ones(width).index_fill(0, torch.tensor(off), 0)
-        scores = trial.scores({found.tap: lambda output: found.layout.scaled(output, kept)})
-        return probabilities(scores, kind).mean(0, np.float64)
-
+    truth = None if labels is None else _numbered(labels, names, trial)
     rng, others = np.random.default_rng(seed), np.setdiff1d(np.arange(width), chosen)
-    random = np.array([without(rng.choice(others, len(chosen), replace=False)) for _ in range(repeats)])
-    table = pd.DataFrame({"intact": probabilities(intact, kind).mean(0, np.float64), "ablated": without(chosen)})
-    table = table.rename_axis("output").assign(
-        random=random.mean(0), random_low=random.min(0), random_high=random.max(0)
-    )
-    names = trial.network.hints.classes
-    table.insert(0, "name", list(names) if len(names) == len(table) else [f"output {place}" for place in table.index])
-    return table.iloc[np.argsort(table["ablated"] - table["intact"], kind="stable")]
+    draws = [chosen, *(rng.choice(others, len(chosen), replace=False) for _ in range(repeats))]
+
+    if by != "output" and len(names) == 1:
+        raise InputError(f"{trial.network.name} has one output, and so names no class. Use by='output'.")
+    positions = np.arange(len(trial.names)) if truth is None else truth.index.to_numpy()
+    kind = outputs_are or kind_of(trial.network, trial.scores({}, positions[:32]), trial.survey.size, trial.device)
+    known = iter(() if truth is None else truth)
+
+    def rows(intact: torch.Tensor, gated: Gated) -> torch.Tensor:
+        """Only what the table needs is kept: a batch's sum, or each image's answer, class and probability of that."""
+        scores = [intact, *(gated(torch.ones(width).index_fill(0, torch.tensor(off), 0)) for off in draws)]
+        shares = np.stack([probabilities(each.cpu().numpy(), kind) for each in scores], 1).astype(np.float64)
+        if by == "output":
+            return torch.tensor(shares.sum(0, keepdims=True))
+        classes = np.array([next(known, answer) for answer in shares[:, 0].argmax(1)])
+        parts = shares.argmax(2), classes[:, None], shares[np.arange(len(shares)), :, classes]
+        return torch.tensor(np.stack(np.broadcast_arrays(*parts), 1))
+
+    measured = trial.gated(found, rows, positions)
+    if by == "output":
+        shown = [f"output {name}" if name == str(place) else name for place, name in enumerate(names)]
+        about, values = pd.DataFrame({"name": shown}), measured.sum(0) / len(positions)
+    else:
+        answers, classes = measured[:, 0].T.astype(int), measured[:, 1, 0].astype(int)
+        said = {"class": names[classes], "answer": names[answers[0]], "ablated_answer": names[answers[1]]}
+        about, values = pd.DataFrame({"name": np.array(trial.names)[positions]} | said, positions), measured[:, 2].T
+    if by == "class":
+        groups = pd.DataFrame((answers == classes).T).groupby(classes)
+        about = pd.DataFrame({"name": names[groups.size().index], "images": groups.size()})
+        values = groups.mean().T.to_numpy()
+    random = {"random": values[2:].mean(0), "random_low": values[2:].min(0), "random_high": values[2:].max(0)}
+    table = about.assign(intact=values[0], ablated=values[1], **random).rename_axis(by)
+    return table.iloc[np.argsort(values[1] - values[0], kind="stable")]
+
+
+def _numbered(labels: pd.Series, names: np.ndarray, trial: Trial) -> pd.Series:
+    given = pd.Series(labels).dropna()
+    if not len(given) or not given.index.isin(range(len(trial.names))).all():
+        raise InputError(f"labels must be indexed by the images' positions, from 0 to {len(trial.names) - 1}.")
+    return given.map({label: output_number(label, list(names), trial.network.name) for label in given.unique()})

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from dissectlib.concepts.pictures import read_photograph
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.scores import CUT
+from dissectlib.effects.trial import as_picture
 from dissectlib.errors import InputError
+from dissectlib.maps.directions import Directions, cached_directions
 from dissectlib.networks.behaviour import alike
 from dissectlib.networks.devices import Device, choose_device
 from dissectlib.networks.layers import Survey
@@ -41,11 +42,15 @@ def recorded_network(result: Dissection, network: Model | None) -> Network:
 class PhotographReader:
     """Applies a result's thresholds and labels to new photographs."""
 
-    def __init__(self, result: Dissection, network: Model | None, device: Device) -> None:
-        if changes := result.settings.get("changes"):
+    def __init__(
+        self, result: Dissection, network: Model | None, device: Device, directions: Directions | None = None
+    ) -> None:
+        changes, keys = result.settings.get("changes"), result.settings.get("change_keys", [])
+        directions = directions or (cached_directions(keys[0]) if len(keys) == 1 else None)
+        if changes and not directions:
             raise InputError(
-                f"{result.layer} was dissected after {' and '.join(changes)} of its maps, so its units are not the "
-                "network's own. Dissect the layer as it is."
+                f"{result.layer} was dissected after {' and '.join(changes)}, so its units are not the network's own. "
+                "Dissect the layer as it is, or give firing_units the directions=."
             )
         self.result, self.network, self.device = result, recorded_network(result, network), choose_device(device)
         height, width = result.settings.get("input_size") or result.photographs(None).image_size
@@ -57,28 +62,32 @@ class PhotographReader:
                 f"{self.network.name} has the weights that {result.layer} was dissected with, but answers differently: "
                 "its code, a hook or an adapter has changed. Restore that, or dissect it again."
             )
-        if "input_size" not in result.settings:
+        self._change = directions.change(self.layers[0].shape[0]) if directions else None
+        if "input_size" not in result.settings or (self._change and keys != [self._change.key]):
             self._require_same_units()
 
     def _require_same_units(self) -> None:
         """Plain arrays carry no record, so the network must give their peaks again on an image that they came from."""
-        top, (units, *_) = self.result.top, self.layers[0].shape
+        top = self.result.top
         image = int(np.bincount(top.images.ravel()).argmax())
         chosen, places = np.nonzero(top.images == image)
-        peaks, before = self._maps(Image.fromarray(self.result.photographs(None).image(image))).max((1, 2)), top.peaks
-        if units != len(before) or abs(peaks[chosen] - before[chosen, places]).max() > 0.02 * abs(before).max():
+        peaks, before = self.maps(Image.fromarray(self.result.photographs(None).image(image))).max((1, 2)), top.peaks
+        if len(peaks) != len(before) or abs(peaks[chosen] - before[chosen, places]).max() > 0.02 * abs(before).max():
             raise InputError(
                 f"{self.result.layer} came from given maps that {self.network.name} does not reproduce: they were "
-                "rotated or changed, or are another layer's. Dissect the layer as it is."
+                "rotated or changed, or are another layer's. Dissect the layer as it is, or give the right directions."
             )
 
-    def _maps(self, photograph: Image.Image) -> np.ndarray:
-        pixels = np.asarray(photograph.resize(self.survey.size[::-1], Image.Resampling.BILINEAR))
+    def pixels(self, photograph: Image.Image) -> np.ndarray:
+        return np.asarray(photograph.resize(self.survey.size[::-1], Image.Resampling.BILINEAR))
+
+    def maps(self, photograph: Image.Image) -> np.ndarray:
         with reading(self.network, self.layers, self.survey.size, self.device, channels_last=False) as read:
-            return read(pixels[None])[self.layers[0].name][0]
+            maps = read(self.pixels(photograph)[None])[self.layers[0].name]
+        return (self._change.apply(maps) if self._change else maps)[0]
 
     def __call__(self, photograph: Image.Image, cut: float) -> pd.DataFrame:
-        maps = self._maps(photograph)
+        maps = self.maps(photograph)
         table = self.result.units.assign(activation=maps.max((1, 2))).query("iou > @cut and activation > threshold")
         masks = self.result.geometry.upsample(maps[table.index]) > table["threshold"].to_numpy()[:, None, None]
         table = table.assign(share=masks.mean((1, 2)), mask=pd.Series(list(masks), table.index, dtype=object))
@@ -91,6 +100,7 @@ def firing_units(
     *,
     network: Model | None = None,
     cut: float = CUT,
+    directions: Directions | None = None,
     device: Device = None,
 ) -> pd.DataFrame:
     """Find the detectors that fire on a new photograph.
@@ -100,14 +110,11 @@ def firing_units(
         photograph: An image file, or uint8 RGB of shape (height, width, 3).
         network: The network that was dissected. By default it is loaded again from the name in the result.
         cut: The IoU above which a unit is a detector, from 0 to 1.
+        directions: For a result of `Directions`, those directions. By default they are looked for in the cache.
         device: A torch device. By default, CUDA where there is one.
 
     Returns:
         By unit, widest first: the columns of `result.units`, its peak `activation`, the `share` of the picture that it
         fires on, and its boolean `mask`.
     """
-    if isinstance(photograph, np.ndarray):
-        picture = Image.fromarray(photograph).convert("RGB")
-    else:
-        picture = read_photograph(Path(photograph) if isinstance(photograph, str) else photograph)[0]
-    return PhotographReader(result, network, device)(picture, cut)
+    return PhotographReader(result, network, device, directions)(as_picture(photograph), cut)

@@ -14,6 +14,7 @@ class Change(NamedTuple):
     key: str  # a digest that tells it from every other change
     units: int  # that it gives
     apply: Callable[[np.ndarray], np.ndarray]  # to maps (image, unit, height, width)
+    learnt_on: frozenset[str] = frozenset()  # the digests of the images that it was fitted to
 
 
 @dataclass(frozen=True)

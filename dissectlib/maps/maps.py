@@ -115,8 +115,13 @@ class Maps:
 
     def settings(self) -> dict[str, Any]:
         """What a result records of where these maps came from."""
-        changes = {"changes": [change.description for change in self.changes]} if self.changes else {}
-        return self.run.settings(self.run.layers[0]) | {"network_layer": self.layer} | changes
+        settings = self.run.settings(self.run.layers[0]) | {"network_layer": self.layer}
+        if self.changes:
+            seen = frozenset().union(*(change.learnt_on for change in self.changes))
+            settings["changes"] = [change.description for change in self.changes]
+            settings["change_keys"] = [change.key for change in self.changes]
+            settings["seen_images"] = sum(digest in seen for digest in self.concepts.image_digests())
+        return settings
 
     def identity(self) -> str:
         """A digest of the units, whatever the images."""

@@ -28,7 +28,8 @@ def read_phrases(phrases: LabelTables, results: Sequence[Dissection]) -> pd.Data
 def weights_mark(result: Dissection) -> str:
     """Tells two checkpoints of one name apart. It starts with a letter, so that a spreadsheet keeps it as text."""
     fingerprint = result.settings["network"]["fingerprint"]
-    return f"w{cache.digest(fingerprint, result.settings.get('changes'))[:8]}" if fingerprint else ""
+    changes = result.settings.get("change_keys") or result.settings.get("changes")
+    return f"w{cache.digest(fingerprint, changes)[:8]}" if fingerprint else ""
 
 
 def match_phrases(phrases: LabelTables, results: Sequence[Dissection]) -> pd.DataFrame:

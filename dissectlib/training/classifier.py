@@ -64,6 +64,7 @@ def train(
     epochs: int = 10,
     size: int | None = None,
     rate: float = 0.002,
+    frozen: str | None = None,
     snapshots: Sequence[int] = (),
     seed: int = 0,
     device: Device = None,
@@ -78,6 +79,8 @@ def train(
         epochs: The number of passes over the images.
         size: The side of the input in pixels. By default the network's `size`, or else the images' own.
         rate: The highest learning rate.
+        frozen: A layer up to which the weights stay as they are. Batch normalisation then keeps its statistics
+            everywhere. This suits fine-tuning on few images, which could not give new statistics.
         snapshots: Steps at which to keep the network on its way. A step is one batch of 32 images.
         seed: For the new layer, the order of the images and their random shifts.
         device: A torch device. By default, CUDA where there is one.
@@ -99,6 +102,7 @@ def train(
     names = tuple(map(str, classes))
     hints = replace(start.hints, classes=names)
     student = replace(start, module=_with_head(survey, len(names), seed), size=survey.size, hints=hints, origin=None)
+    still = _freeze(student.module, survey.resolve(frozen, placed=False)[0].tap.module) if frozen else []
     chosen, place = concepts.subset(given.index), choose_device(device)
     fingerprint = chosen.fingerprint()
     images = np.load(
@@ -106,6 +110,8 @@ def train(
     )
 
     def loss(positions: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
+        for part in still:
+            part.eval()
         batch, wanted = _augmented(images[used[positions]], rng), targets[used[positions]]
         if jigsaw:
             wanted = rng.integers(len(_JIGSAWS), size=len(batch))
@@ -118,13 +124,14 @@ def train(
         batches = (_shuffled(images[part], targets[part]) if jigsaw else images[part] for part in parts)
         return outputs(candidate, batches, survey.size, place, {}).argmax(1) == targets[held]
 
-    key = (start.fingerprint(), survey.key(), repr(student.module), fingerprint, targets.tolist(), jigsaw)
+    key: tuple = (start.fingerprint(), survey.key(), repr(student.module), fingerprint, targets.tolist(), jigsaw)
+    key += (frozen,) * bool(frozen)
     schedule = {"samples": len(used), "epochs": epochs, "batch": _BATCH, "seed": seed}
     kept = {}
     for step, state in fit(
         student.module, loss, key=key, rate=rate, device=place, snapshots=snapshots, **schedule
     ).items():
-        then = replace(student, module=copy.deepcopy(student.module), name=f"{start.name}, trained")
+        then = replace(student, module=copy.deepcopy(student.module).requires_grad_(), name=f"{start.name}, trained")
         then.module.load_state_dict(state)
         hits = right(then)
         kept[step] = then, float(hits.mean())
@@ -142,6 +149,18 @@ def _with_head(survey: Survey, classes: int, seed: int) -> nn.Module:
         owner, _, attribute = name.rpartition(".")
         setattr(module.get_submodule(owner), attribute, nn.Linear(last.in_features, classes))
     return module
+
+
+def _freeze(module: nn.Module, last: str) -> list[nn.Module]:
+    """Fix the weights of all that is listed up to the end of a layer. Returns what must not take new statistics."""
+    parts = list(module.modules())
+    end = parts.index(list(module.get_submodule(last).modules())[-1]) + 1
+    if not any(list(part.parameters()) for part in parts[end:]):
+        raise InputError(f"Nothing is left to train after {last!r}. Give an earlier layer as frozen.")
+    for part in parts[:end]:
+        for parameter in part.parameters(recurse=False):
+            parameter.requires_grad_(False)
+    return [part for part in parts if getattr(part, "track_running_stats", False)]
 
 
 def _store(concepts: ConceptSet, size: tuple[int, int], folder: Path) -> None:

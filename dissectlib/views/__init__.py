@@ -1,6 +1,7 @@
 """Everything that draws: charts, galleries, widgets and pages."""
 
 from dissectlib.views.charts import category_color, plot_concepts, plot_counts, plot_ratios
+from dissectlib.views.decisions import plot_ablation, show_changes, show_decision
 from dissectlib.views.galleries import show_grids, show_samples, show_units
 from dissectlib.views.heat import phrase_finder, show_heat_maps
 from dissectlib.views.outputs import Outputs
@@ -28,11 +29,14 @@ __all__ = [
     "overlap_explorer",
     "photograph_explorer",
     "phrase_finder",
+    "plot_ablation",
     "plot_concepts",
     "plot_counts",
     "plot_ratios",
     "rating_form",
     "rotation_explorer",
+    "show_changes",
+    "show_decision",
     "show_grids",
     "show_heat_maps",
     "show_samples",

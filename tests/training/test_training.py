@@ -49,3 +49,12 @@ def test_training_resumes_to_the_same_weights_and_is_then_cached(train, tmp_path
 def test_too_few_labels_are_refused(concepts):
     with pytest.raises(dl.InputError, match="2 classes"):
         dl.train(dl.small_alexnet(), concepts, concepts.classes("scene"))
+
+
+def test_frozen_layers_and_statistics_stay_as_they_are(train):
+    before = dl.small_alexnet(size=32, width=16, batch_norm=True, pooled=True).module.state_dict()
+    after = train(epochs=1, frozen="conv4").network.module.state_dict()
+    moved = {name for name in before if not torch.equal(before[name], after[name])}
+    assert moved == {f"{layer}.{kind}" for layer in ("conv5.0", "conv5.1", "fc8") for kind in ("weight", "bias")}
+    with pytest.raises(dl.InputError, match="Nothing is left"):
+        train(frozen="fc8")

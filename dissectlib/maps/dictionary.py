@@ -1,0 +1,61 @@
+"""Dictionaries: ways of writing a cell's activations as a sum of directions, each with a weight."""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+METHODS = {"autoencoder": "a sparse autoencoder", "nmf": "NMF", "pca": "PCA"}
+_SOLVING_STEPS = 30
+
+
+class Dictionary(nn.Module):
+    """Takes cells (cell, unit), and gives their weights (cell, direction). A cell is about centre + weights · atoms."""
+
+    centre: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(self, method: str, count: int, units: int, active: int = 0) -> None:
+        super().__init__()
+        self.method, self.active = method, active
+        self.atoms = nn.Parameter(torch.zeros(count, units))
+        self.register_buffer("centre", torch.zeros(units))
+        self.register_buffer("scale", torch.ones(()))  # a cell's usual length, so that one learning rate suits all
+        if method == "autoencoder":
+            self.encoder, self.bias = nn.Parameter(torch.zeros(count, units)), nn.Parameter(torch.zeros(count))
+
+    def directions(self) -> torch.Tensor:
+        """(direction, unit), each of length 1 unless it was given."""
+        if self.method == "matrix":
+            return self.atoms
+        return functional.normalize(self.atoms.abs() if self.method == "nmf" else self.atoms, dim=1)
+
+    def forward(self, cells: torch.Tensor) -> torch.Tensor:
+        if self.method == "autoencoder":
+            weights, chosen = self._largest(cells)
+            return cells.new_zeros(len(cells), len(self.atoms)).scatter(1, chosen, weights)
+        if self.method == "nmf":
+            return _non_negative_weights(cells, self.directions().detach())
+        return (cells - self.centre) @ self.directions().T
+
+    def errors(self, cells: torch.Tensor) -> torch.Tensor:
+        """What the sum of the directions leaves over of each cell."""
+        if self.method != "autoencoder":
+            return cells - self.centre - self(cells) @ self.directions()
+        weights, chosen = self._largest(cells)
+        rebuilt = functional.embedding_bag(chosen, self.directions(), per_sample_weights=weights, mode="sum")
+        return cells - self.centre - rebuilt
+
+    def _largest(self, cells: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        weights, chosen = torch.addmm(self.bias * self.scale, cells - self.centre, self.encoder.T).topk(self.active)
+        return weights.relu(), chosen
+
+
+def _non_negative_weights(cells: torch.Tensor, directions: torch.Tensor) -> torch.Tensor:
+    """Least squares with no weight below 0, by ADMM. The steps are fixed, so that no cell depends on its batch."""
+    inverse = torch.linalg.inv(directions @ directions.T + 0.5 * torch.eye(len(directions)).to(cells))
+    free = cells @ directions.T @ inverse
+    weights, excess = free.relu(), torch.zeros_like(free)
+    for _ in range(_SOLVING_STEPS):
+        wanted = torch.addmm(free + excess, weights - excess, inverse, alpha=0.5)
+        weights, excess = wanted.relu(), wanted.clamp(max=0)
+    return weights

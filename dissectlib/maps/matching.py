@@ -1,0 +1,141 @@
+"""Finding the units of one layer again in another, and what became of their labels."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dissectlib.counting.blocks import read_block, require_finite, split_blocks
+from dissectlib.counting.geometry import Axis
+from dissectlib.dissection.given import maps_geometry
+from dissectlib.dissection.scores import CUT
+from dissectlib.errors import InputError
+from dissectlib.maps.maps import Maps
+from dissectlib.progress import track
+
+CHANGES = ("kept", "changed", "lost", "gained", "unclear")
+
+
+def match_units(maps_a: Any, maps_b: Any) -> pd.DataFrame:
+    """For each unit of one layer, find the unit of another layer that is most like it on the same images.
+
+    Likeness is the correlation over all cells of all images. The finer maps are averaged down to the coarser grid.
+
+    Args:
+        maps_a: `Maps`, or an array of shape (image, unit, height, width).
+        maps_b: Other maps of the same images, with any number of units and of any size.
+
+    Returns:
+        By unit of the first: its `match` in the second, their `correlation`, whether the choice is `mutual`, and the
+        best correlation that the unit gets by `chance`, when its maps are paired with those of other images. A unit
+        that never varies has no match.
+
+    Example:
+        >>> maps = np.random.default_rng(0).random((20, 3, 4, 4))
+        >>> dl.match_units(maps, maps[:, [2, 0, 1]])["match"].tolist()
+        [1, 2, 0]
+    """
+    true, lucky = _correlations(maps_a, maps_b)
+    table = _best(true).assign(chance=pd.DataFrame(lucky).max(axis=1))
+    table.insert(2, "mutual", (table["match"].map(_best(true.T)["match"]) == table.index).fillna(False).astype(bool))
+    return table
+
+
+def unit_changes(maps_a: Maps, maps_b: Maps, *, cut: float = CUT, seed: int = 0) -> pd.DataFrame:
+    """List the detectors that were kept, changed, lost and gained from one layer to another, as by fine-tuning.
+
+    Each detector of either layer is paired with its match in the other. It is `kept` if both are detectors with one
+    label, and `changed` if they have different labels that are both reliable. It is `lost` or `gained` if one has a
+    reliable label and the other's whole interval of IoU lies below the cut. Any other pair is `unclear`.
+
+    Args:
+        maps_a: The `Maps` from before.
+        maps_b: The `Maps` from after, on the same images.
+        cut: The IoU above which a unit is a detector, from 0 to 1.
+        seed: For the error bars.
+
+    Returns:
+        A row for each pair: the `change`, the `unit` in the first layer, its `match` in the second, their
+        `correlation`, and the label and the iou `_before` and `_after`.
+    """
+    true, _ = _correlations(maps_a, maps_b)
+    before, after = (maps.dissection.assess(seed=seed, cut=cut) for maps in (maps_a, maps_b))
+    forward = _best(true)[before["iou"] > cut].reset_index()
+    backward = _best(true.T)[after["iou"] > cut].reset_index().rename(columns={"unit": "match", "match": "unit"})
+    pairs = pd.concat([forward, backward]).dropna().astype({"unit": int, "match": int})
+    pairs = pairs.drop_duplicates(["unit", "match"], ignore_index=True)
+    a, b = (table.loc[pairs[key]].reset_index() for table, key in ((before, "unit"), (after, "match")))
+    tests = [
+        (a["iou"] > cut) & (b["iou"] > cut) & (a["label"] == b["label"]),
+        a["reliable"] & b["reliable"],
+        a["reliable"] & (b["iou_high"] < cut),
+        b["reliable"] & (a["iou_high"] < cut),
+    ]
+    table = pairs[["unit", "match", "correlation"]].assign(
+        label_before=a["label"], iou_before=a["iou"], label_after=b["label"], iou_after=b["iou"]
+    )
+    table.insert(0, "change", pd.Categorical(np.select(tests, CHANGES[:4], CHANGES[4]), CHANGES))
+    order = table.assign(iou=-np.maximum(a["iou"], b["iou"])).sort_values(["change", "iou"]).index
+    return table.loc[order].reset_index(drop=True)
+
+
+def _best(correlations: np.ndarray) -> pd.DataFrame:
+    best = pd.DataFrame(correlations).max(axis=1)
+    match = pd.Series(np.nan_to_num(correlations, nan=-2).argmax(1), dtype="Int64").where(best.notna())
+    return pd.DataFrame({"match": match, "correlation": best}).rename_axis("unit")
+
+
+def _correlations(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
+    """(unit of the first, unit of the second): on the same images, and on images that are paired wrongly."""
+    _require_same_images(first, second)
+    count, sums = 0, [np.zeros(())] * 6
+    for a, b in _cells(first, second):
+        other, a, b = (each.reshape(-1, each.shape[-1]) for each in (np.roll(b, len(b) // 2, 0), a, b))
+        parts = a.sum(0), b.sum(0), (a * a).sum(0), (b * b).sum(0), a.T @ b, a.T @ other
+        count, sums = count + len(a), [total + part for total, part in zip(sums, parts, strict=True)]
+    mean_a, mean_b, square_a, square_b, true, lucky = (total / count for total in sums)
+    spreads = np.sqrt(np.outer(square_a - mean_a**2, square_b - mean_b**2).clip(0))
+    spreads, centre = np.where(spreads > 0, spreads, np.nan), np.outer(mean_a, mean_b)
+    return ((true - centre) / spreads).clip(-1, 1), ((lucky - centre) / spreads).clip(-1, 1)
+
+
+def _require_same_images(first: Any, second: Any) -> None:
+    shapes = [tuple(getattr(maps, "shape", ())) for maps in (first, second)]
+    if any(len(shape) not in (2, 4) or 0 in shape for shape in shapes) or not 2 <= shapes[0][0] == shapes[1][0]:
+        raise InputError(
+            f"The maps have the shapes {shapes[0]} and {shapes[1]}, but both must be (image, unit, height, width) "
+            "over the same two or more images."
+        )
+    if isinstance(first, Maps) and isinstance(second, Maps):
+        a, b = first.concepts, second.concepts
+        known = [each.image_digests() if a.image_size == b.image_size else list(each.images["file"]) for each in (a, b)]
+        if known[0] != known[1]:
+            raise InputError(f"{first} and {second} are of other images, or in another order. Use one set for both.")
+
+
+def _cells(first: Any, second: Any) -> Iterator[list[np.ndarray]]:
+    """Both layers' maps (image, cell, unit) on one grid, a block at a time."""
+    rows, columns = map(_common_grid, *(maps_geometry(maps, (1_000, 1_000)) for maps in (first, second)))
+    values = 2 * max(math.prod(maps.shape[1:]) for maps in (first, second))
+    origins: dict[int, np.ndarray] = {}
+    for block in track(split_blocks(first.shape[0], values), "Matching units"):
+        both = []
+        for side, maps in enumerate((first, second)):
+            part = read_block(maps, block).astype(np.float64)
+            part = part.reshape(*part.shape, 1, 1) if part.ndim == 2 else part
+            require_finite(part, ("first", "second")[side], [str(image) for image in block])
+            part -= origins.setdefault(side, part[:1, :, :1, :1].copy())  # so a constant unit's spread is exactly 0
+            part = rows[side] @ part @ columns[side].T
+            both.append(part.reshape(*part.shape[:2], -1).swapaxes(1, 2))
+        yield both
+
+
+def _common_grid(first: Axis, second: Axis) -> list[np.ndarray]:
+    """For each, the weights (common cell, own cell) of an average. The common cells are the coarser ones."""
+    edges = [axis.first + (np.arange(axis.cells + 1) - 0.5) * axis.step for axis in (first, second)]
+    common = edges[int(second.step > first.step)].clip(max(x[0] for x in edges), min(x[-1] for x in edges))
+    shared = [(np.minimum(common[1:, None], x[1:]) - np.maximum(common[:-1, None], x[:-1])).clip(0) for x in edges]
+    covered = np.diff(common) > 1e-6
+    return [each[covered] / each[covered].sum(1, keepdims=True) for each in shared]

@@ -1,0 +1,65 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import dissectlib as dl
+from dissectlib import views
+from dissectlib.counting.geometry import framed, resized
+from dissectlib.maps.matching import _common_grid
+from tests import nets
+
+
+def test_a_shuffled_copy_is_matched_back(network, concepts):
+    order, module = [3, 0, 5, 1, 2, 4], copy.deepcopy(network.module)
+    module.second.weight.data, module.second.bias.data = module.second.weight[order] * 3, module.second.bias[order] + 9
+    first, second = (dl.load_maps(each, concepts, layer="second") for each in (network, nets.wrapped(module)))
+    table = dl.match_units(second, first)
+    assert table["match"].tolist() == order
+    assert table["mutual"].all()
+    assert table["correlation"].min() > 0.9999 > table["chance"].max()
+    with pytest.raises(dl.InputError, match="other images"):
+        dl.match_units(first, second.subset(range(len(second))[::-1]))
+    with pytest.raises(dl.InputError, match="same two or more images"):
+        dl.match_units(first, second[:3])
+
+
+def test_any_widths_and_sizes_give_the_plain_correlation():
+    rng = np.random.default_rng(0)
+    fine, coarse = rng.normal(1e4, 1, (150, 3, 6, 4)), rng.normal(size=(150, 5, 3, 2))
+    fine[:, 1] = 0.1
+    pooled = fine.reshape(150, 3, 3, 2, 2, 2).mean((3, 5))[:, [0, 2]]
+    expected = np.corrcoef(*(each.swapaxes(0, 1).reshape(each.shape[1], -1) for each in (pooled, coarse)))[:2, 2:]
+    table = dl.match_units(fine, coarse)
+    assert table["match"].isna().tolist() == [False, True, False]
+    assert table["match"].dropna().tolist() == expected.argmax(1).tolist()
+    np.testing.assert_allclose(table["correlation"].dropna(), expected.max(1), atol=1e-8)
+    assert dl.match_units(coarse.mean((2, 3)), coarse)["correlation"].min() == pytest.approx(1)
+
+
+def test_a_map_of_the_centre_meets_only_the_centre():
+    whole, centre = resized((4, 4), (100, 100)), framed((2, 2), (100, 100), (0.25, 0.25, 0.75, 0.75))
+    np.testing.assert_allclose(_common_grid(whole.rows, centre.rows)[0], np.eye(4)[1:3])
+
+
+def test_only_a_clear_difference_counts_as_a_change(small_demo, network):
+    concepts, rng = dl.load_concepts(small_demo), np.random.default_rng(0)
+    maps, masks = dl.load_maps(network, concepts, layer="second"), [concepts.masks(i) for i in range(len(concepts))]
+
+    def layer(*names):
+        """A unit for each name, which fires within that concept, or anywhere if there is no such concept."""
+        planes = np.array([[each.get(name, np.zeros((48, 48)))[1::2, 1::2] for name in names] for each in masks])
+        return replace(maps, _array=(planes + rng.random(planes.shape)).astype(np.float32))
+
+    def changes(first, second):
+        table = dl.unit_changes(first, second)
+        assert (views.show_changes(table, first, second).height > 100) == (set(table["change"]) != {"unclear"})
+        return table[["change", "unit", "match"]].to_numpy().tolist()
+
+    assert sorted(changes(layer("flag", "coin"), layer("coin", "flag"))) == [["kept", 0, 1], ["kept", 1, 0]]
+    assert changes(layer("flag"), layer("coin")) == [["changed", 0, 0]]
+    assert changes(layer("flag"), layer("noise")) == [["lost", 0, 0]]
+    assert changes(layer("noise"), layer("noise", "flag")) == [["gained", 0, 1]]
+    few = np.r_[concepts.images_of("flag")[:1], concepts.images_of("coin")[:1], concepts.images_of("cat")[:9]]
+    assert changes(layer("flag").subset(few), layer("coin").subset(few)) == [["unclear", 0, 0]]
