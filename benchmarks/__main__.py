@@ -2,11 +2,11 @@
 
 import sys
 
-from benchmarks import families, findings, interactive, naming, targets, unseen, workbook
+from benchmarks import decisions, families, findings, interactive, naming, targets, unseen, workbook
 from benchmarks.measuring import DATA, isolated
 
 TARGETS = interactive.ALL | targets.ALL | workbook.ALL
-ALL = TARGETS | findings.ALL | naming.ALL | {"families": families.families, "unseen": unseen.unseen}
+ALL = TARGETS | decisions.ALL | findings.ALL | naming.ALL | {"families": families.families, "unseen": unseen.unseen}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(ALL):

@@ -16,11 +16,12 @@ from dissectlib.workbook.notebooks import read_notebooks
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored"
-
+CONSTRUCTED = ("dl.Directions", "dl.Rotation", "views.Outputs")  # the classes that users call
 
 # Members that the library's modules share among themselves. The manual does not list them, and nothing is promised.
 SHARED = {
     dl.ConceptSet: {"check_images", "decode", "fingerprint", "image_digests", "origin", "rows"},
+    dl.Directions: {"change", "of"},
     dl.Dissection: {"concept_table", "counts", "geometry", "photographs", "shuffled", "thresholds", "top"},
     dl.Maps: {"changed", "changes", "geometry", "identity", "key", "means", "peaks", "run", "settings", "thresholds"},
     dl.Network: {"batch", "fingerprint", "hints", "origin", "run"},
@@ -54,7 +55,7 @@ def flags(parser):
 def interface():
     for name, thing in public():
         yield name
-        if (callable(thing) and not inspect.isclass(thing)) or name in ("dl.Rotation", "views.Outputs"):
+        if (callable(thing) and not inspect.isclass(thing)) or name in CONSTRUCTED:
             for place, each in enumerate(inspect.signature(thing).parameters.values()):
                 position = "" if each.kind is each.KEYWORD_ONLY else f"{place}: "
                 yield f"{name}({position}{each.name}{'' if each.default is each.empty else f'={each.default!r}'})"
@@ -79,7 +80,7 @@ def test_every_parameter_and_attribute_is_documented_and_its_type_resolves():
     for name, thing in public():
         text = inspect.getdoc(thing) or ""
         is_function = inspect.isfunction(thing) or inspect.ismethod(thing)
-        if is_function or name in ("dl.Rotation", "views.Outputs"):
+        if is_function or name in CONSTRUCTED:
             for parameter in set(inspect.signature(thing).parameters) - {"self"}:
                 assert f"\n    {parameter}: " in text, (name, parameter)
         if is_function or inspect.isclass(thing):
@@ -129,3 +130,5 @@ def test_format_1_has_no_chance_level_and_says_what_to_do(tmp_path):
 def test_what_format_2_stored_still_opens():
     result, recorded = dl.Dissection.load(STORED / "format-2"), pd.read_csv(STORED / "format-2" / "summary.csv")
     assert result.summary()[recorded["name"]].tolist() == recorded["count"].tolist()
+    weights = dl.Directions.load(STORED / "format-2").apply(np.eye(4)[..., None, None])[:][..., 0, 0]
+    np.testing.assert_allclose(weights, np.loadtxt(STORED / "format-2" / "weights.csv", delimiter=","), atol=1e-4)

@@ -11,7 +11,18 @@ from dissectlib.settings import Listed, Named, Settings, read_yaml, validated
 from dissectlib.workbook.notebooks import Notebook, packaged_workbook, read_notebooks
 
 # Parameters that name files. Those ending in `data` may instead name one of the built-in sets.
-_PATHS = ("data", "weights", "recipe", "answers", "phrases", "vocabulary", "group_file", "word_vectors", "encoder")
+_PATHS = (
+    "data",
+    "weights",
+    "recipe",
+    "answers",
+    "phrases",
+    "vocabulary",
+    "group_file",
+    "word_vectors",
+    "encoder",
+    "photograph",
+)
 _MAX_RUNS = 1_000
 
 

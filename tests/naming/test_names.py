@@ -127,3 +127,8 @@ def test_the_command_names_the_units_of_plain_photographs(maps, encoder, tmp_pat
     assert main(["dissect", *arguments, "--name", "--encoder", str(encoder)]) == 0
     assert "units have a name" in capsys.readouterr().out
     assert set(pd.read_csv(tmp_path / "out/layer1/names.csv")["phrase"]) <= set(read_vocabulary(None))
+
+
+def test_directions_are_named_as_units_are(maps, seeing):
+    swapped = dl.Directions(np.eye(4)[[2, 0]]).apply(maps)
+    assert list(dl.name_units(swapped, vocabulary=WORDS, encoder=seeing)["phrase"]) == ["Blue", "red"]
