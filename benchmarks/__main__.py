@@ -2,10 +2,10 @@
 
 import sys
 
-from benchmarks import decisions, families, findings, interactive, naming, targets, unseen, workbook
+from benchmarks import browser, decisions, families, findings, interactive, naming, targets, unseen, workbook
 from benchmarks.measuring import DATA, isolated
 
-TARGETS = interactive.ALL | targets.ALL | workbook.ALL
+TARGETS = interactive.ALL | browser.ALL | targets.ALL | workbook.ALL
 ALL = TARGETS | decisions.ALL | findings.ALL | naming.ALL | {"families": families.families, "unseen": unseen.unseen}
 
 if __name__ == "__main__":

@@ -10,5 +10,6 @@ class Workbook(BuildHookInterface):
         if version == "editable":
             return
         root = Path(self.root)
-        for path in [*root.glob("notebooks/*.ipynb"), *root.glob("data/*.yaml"), *root.glob("data/recipes/*.yaml")]:
+        patterns = ["notebooks/*.ipynb", "notebooks/glossary.md", "data/*.yaml", "data/recipes/*.yaml"]
+        for path in (path for pattern in patterns for path in root.glob(pattern)):
             build_data["force_include"][str(path)] = f"dissectlib/packaged/{path.relative_to(root).as_posix()}"

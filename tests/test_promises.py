@@ -22,7 +22,16 @@ CONSTRUCTED = ("dl.Directions", "dl.Rotation", "views.Outputs")  # the classes t
 SHARED = {
     dl.ConceptSet: {"check_images", "decode", "fingerprint", "image_digests", "origin", "rows"},
     dl.Directions: {"change", "of"},
-    dl.Dissection: {"concept_table", "counts", "geometry", "photographs", "shuffled", "thresholds", "top"},
+    dl.Dissection: {
+        "concept_shares",
+        "concept_table",
+        "counts",
+        "geometry",
+        "photographs",
+        "shuffled",
+        "thresholds",
+        "top",
+    },
     dl.Maps: {"changed", "changes", "geometry", "identity", "key", "means", "peaks", "run", "settings", "thresholds"},
     dl.Network: {"batch", "fingerprint", "hints", "origin", "run"},
     lavise.Explainer: {"name_pairs"},

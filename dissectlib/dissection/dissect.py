@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -83,9 +84,16 @@ def dissect(
         everywhere = processes.combine(np.array([bool(stored[folder]) for folder in folders.values()], np.int64), "MIN")
         missing = {folders[x.name]: x for x, found in zip(run.layers, everywhere, strict=True) if not found}
         fresh = _compute(run, missing, settings, processes) if missing else {}
-    # A cached result may have been made under another name for the layer, the network or the set.
     results = {name: result for name, folder in folders.items() if (result := fresh.get(folder, stored[folder]))}
-    return {name: replace(result, layer=name, settings=settings[name]) for name, result in results.items()}
+    return {name: _renamed(result, name, settings[name]) for name, result in results.items()}
+
+
+def _renamed(result: Dissection, layer: str, settings: Settings) -> Dissection:
+    """A cached result takes today's names for the layer, the network and the set, and keeps what computed it."""
+    kept = ("versions", "device")
+    today = {key: value for key, value in settings.items() if key not in kept}
+    then = {key: value for key, value in result.settings.items() if key in kept}
+    return replace(result, layer=layer, settings=cast(Settings, today | then))
 
 
 def _stored(folder: Path) -> Dissection | None:

@@ -1,6 +1,7 @@
 """Dissecting maps that have been computed already, by this library or by any other."""
 
 import math
+from importlib import metadata
 from typing import Any, Protocol, cast, runtime_checkable
 
 from dissectlib.concepts.conceptset import ConceptSet
@@ -66,6 +67,7 @@ def make_settings(concepts: ConceptSet, fingerprint: str, quantile: float, geome
     settings = {
         "quantile": float(quantile),
         "upsampling": "bilinear",
+        "versions": {"dissectlib": metadata.version("dissectlib")} | more.pop("versions", {}),
         "mask_size": list(concepts.mask_size),
         "geometry": [[*axis[:4], *[1] * axis.bounded] for axis in geometry],
         "data": {"name": concepts.name, "origin": concepts.origin, "fingerprint": fingerprint},

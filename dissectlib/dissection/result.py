@@ -27,7 +27,8 @@ class Dissection(Scores):
     Attributes:
         layer: The layer's name.
         categories: The kinds of concept in the set, such as object and color.
-        settings: How it was made: the quantile, the upsampling, the sizes, and which network and set it came from.
+        settings: How it was made: the quantile, the upsampling, the sizes, which network and set it came from, and the
+            versions and the device that computed it.
         image_names: The set's images, in their order.
     """
 
@@ -163,8 +164,7 @@ class Dissection(Scores):
             By concept: its category, its share of the pixels, and a quantile at which a unit would pass the cut if
             half of its mask lay on the concept.
         """
-        share = self._totals.concept_areas / (self.counts.images * self.counts.pixels)
-        table = self.concept_table[["name", "category"]].assign(share=share)
+        table = self.concept_table[["name", "category"]].assign(share=self.concept_shares())
         table = table[table["share"] * cut > self.settings["quantile"]].rename(columns={"name": "concept"})
         table = table.assign(quantile=np.ceil(table["share"] * 2 * cut / (1 - min(cut, 0.5)) * 1000) / 1000)
         return table.sort_values("share", ascending=False).set_index("concept")
@@ -259,6 +259,10 @@ class Dissection(Scores):
     def geometry(self) -> Geometry:
         """Where the layer's cells lie on a mask."""
         return storage.geometry_of(self.settings)
+
+    def concept_shares(self) -> np.ndarray:
+        """The share of all the set's pixels that each concept covers."""
+        return self._totals.concept_areas / (self.counts.images * self.counts.pixels)
 
     def photographs(self, concepts: Data | None) -> ConceptSet:
         """The set that this result was computed on: the one given, or else loaded from where it was."""

@@ -1,11 +1,13 @@
 """Running a network over the images of a concept set."""
 
 import math
+import sys
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from dissectlib import cache
 from dissectlib.concepts.loading import Data, load_concepts
@@ -48,7 +50,14 @@ class Run:
         lists = {"input_size": self.survey.size, "mean": network.mean, "std": network.std, "notes": hints.notes}
         words = {"network": record, "channel_order": hints.channel_order, "cells": layer.finding}
         sketch = {"behaviour": self.survey.output(layer.tap).sketch} if layer.steady else {}
-        return words | sketch | {name: list(values) for name, values in lists.items()}
+        return words | sketch | self._machine() | {name: list(values) for name, values in lists.items()}
+
+    def _machine(self) -> dict[str, Any]:
+        """The device, and the version of every library that a part of the network comes from."""
+        packages = sorted({type(part).__module__.partition(".")[0] for part in self.network.module.modules()})
+        versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in ("torch", *packages)}
+        device = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+        return {"versions": {name: str(version) for name, version in versions.items() if version}, "device": device}
 
     def geometry(self, layer: Layer, size: tuple[int, int], upsampling: str = "bilinear") -> Geometry:
         """Where a layer's cells lie on a mask of this size."""

@@ -42,6 +42,8 @@ class Settings(TypedDict):
     geometry: list[list[int | float]]  # the Axis of the rows, and that of the columns
     data: Record
     network: Record
+    versions: NotRequired[dict[str, str]]  # of the libraries that computed it
+    device: NotRequired[str]
     input_size: NotRequired[_Size]
     mean: NotRequired[list[float]]
     std: NotRequired[list[float]]

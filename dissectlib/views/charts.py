@@ -3,10 +3,13 @@
 import zlib
 from collections.abc import Sequence
 from textwrap import fill
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.text import Text
@@ -29,6 +32,7 @@ CATEGORY_COLORS = {
 }
 _OTHER_COLORS = ("#332288", "#999933", "#882255", "#44aa99", "#777777")
 INK, GREY = "#1f2933", "#9aa5b1"
+DRAWN_FROM: WeakKeyDictionary[Figure, pd.DataFrame] = WeakKeyDictionary()
 
 
 def category_color(category: str) -> str:
@@ -49,13 +53,31 @@ def _text(name: object) -> str:
     return str(name).replace("$", r"\$")  # or Matplotlib would read it as a formula
 
 
-def _legend(figure: Figure, categories: Sequence[str], *more: Artist) -> None:
+def own_axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    return ax or Figure(figsize=size, layout="constrained").subplots()
+
+
+def finished(axes: Axes, table: pd.DataFrame) -> Figure:
+    """The whole figure, which now remembers the table that these axes were drawn from."""
+    figure = axes.figure.figure
+    DRAWN_FROM[figure] = table
+    return figure
+
+
+def _legend(axes: Axes, is_shared: bool, categories: Sequence[str], *more: Artist) -> None:
+    """Below the figure, unless that is the caller's and may hold other charts."""
     patches = [*(Patch(color=category_color(name), label=_text(name)) for name in categories), *more]
+    style: dict[str, Any] = {"handles": patches, "frameon": False, "handlelength": 1}
     font = {"family": families(categories)}
-    figure.legend(handles=patches, loc="outside lower center", ncols=7, frameon=False, handlelength=1, prop=font)
+    if is_shared:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), prop=font | {"size": "small"}, **style)
+    else:
+        axes.figure.legend(loc="outside lower center", ncols=7, prop=font, **style)
 
 
-def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category", most: int = 70) -> Figure:
+def plot_concepts(
+    result: Scores, *, cut: float = CUT, rule: str = "per_category", most: int = 70, ax: Axes | None = None
+) -> Figure:
     """Draw a bar for each concept that has a detector, as high as the number of its detectors.
 
     Args:
@@ -63,12 +85,12 @@ def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category
         cut: The IoU above which a unit is a detector, from 0 to 1.
         rule: "per_category" or "top_label", as for `Dissection.detectors`.
         most: The largest number of bars.
+        ax: Matplotlib axes to draw on. By default, those of a new figure.
     """
     counts = result.detectors(cut=cut, rule=rule).groupby(["category", "label"]).size().nlargest(most).reset_index()
     categories = in_order(list(counts["category"]))
     counts = counts.iloc[np.argsort([categories.index(name) for name in counts["category"]], kind="stable")]
-    figure = Figure(figsize=(10.5, 3.8), layout="constrained")
-    axes = figure.subplots()
+    axes = own_axes(ax, (10.5, 3.8))
     axes.bar(range(len(counts)), counts[0], color=[category_color(name) for name in counts["category"]])
     names = [_text(name[:22]) for name in map(plain, counts["label"], counts["category"])]
     axes.set_xticks(range(len(counts)), names, rotation=90, fontsize=8.5, fontfamily=families(names))
@@ -78,12 +100,15 @@ def plot_concepts(result: Scores, *, cut: float = CUT, rule: str = "per_category
     if isinstance(result, Dissection) and result.shuffled:
         found, luck = result.unique_detectors(cut=cut, rule=rule).sum(), result.by_chance(cut=cut, rule=rule)
         words = [f"{found} concepts have a detector; by chance, {luck['unique_detectors']:.0f} would."]
-        axes.set_title(fill(" ".join(words + result.remarks(cut=cut, rule=rule)), 150), loc="left", fontsize=9)
-    _legend(figure, categories)
-    return figure
+        letters = int(16 * axes.bbox.width / axes.figure.dpi)
+        axes.set_title(fill(" ".join(words + result.remarks(cut=cut, rule=rule)), letters), loc="left", fontsize=9)
+    _legend(axes, ax is not None, categories)
+    return finished(axes, counts.rename(columns={0: "detector_units"}).reset_index(drop=True))
 
 
-def plot_counts(table: pd.DataFrame, *, by: str | Sequence[str], title: str = "") -> Figure:
+def plot_counts(
+    table: pd.DataFrame, *, by: str | Sequence[str], title: str = "", ax: Axes | Sequence[Axes] | None = None
+) -> Figure:
     """Draw the unique detectors of several results by category, and beside them their detector units.
 
     A line is the 90% interval, and a diamond the count that chance gives.
@@ -92,20 +117,24 @@ def plot_counts(table: pd.DataFrame, *, by: str | Sequence[str], title: str = ""
         table: The table of `compare`, or of `published("counts")`.
         by: The column or columns that name its rows.
         title: A line above the chart.
+        ax: Matplotlib axes for the unique detectors alone, or a pair for both counts. By default, a new figure's.
     """
     names = [_text(", ".join(map(str, row))) for row in table[[by] if isinstance(by, str) else list(by)].to_numpy()]
     unique = [name.removeprefix("unique_") for name in table.columns if name.startswith("unique_")]
     categories = in_order([name for name in unique if not name.startswith("detectors")])
-    figure = Figure(figsize=(10, 1.5 + 0.27 * len(table)), layout="constrained")
-    left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    new = Figure(figsize=(10, 1.5 + 0.27 * len(table)), layout="constrained")
+    panels = list(np.ravel(np.array(new.subplots(1, 2, width_ratios=[3, 2]) if ax is None else ax)))
+    left = panels[0]
     rows, start = np.arange(len(table)), np.zeros(len(table))
     for category in categories:
         widths = table[f"unique_{category}"].fillna(0).to_numpy()
         left.barh(rows, widths, left=start, color=category_color(category), linewidth=0.5)
         start += widths
-    right.barh(rows, table["detector_units"], color=GREY)
+    for right in panels[1:]:
+        right.barh(rows, table["detector_units"], color=GREY)
+        right.set_yticks([])
     marks, doubts = [], table.get("beyond_chance", pd.Series(True, table.index)).eq(False)
-    for axes, column in ((left, "unique_detectors"), (right, "detector_units")):
+    for axes, column in zip(panels, ("unique_detectors", "detector_units"), strict=False):
         ends = table.get(f"{column}_high", table[column])
         if f"{column}_low" in table:
             axes.hlines(rows, table[f"{column}_low"], ends, color=INK, linewidth=1.2)
@@ -123,15 +152,27 @@ def plot_counts(table: pd.DataFrame, *, by: str | Sequence[str], title: str = ""
                 fontsize=9,
             )
         axes.set(xlabel=column.replace("_", " "), xlim=(0, max(ends.max(), 1) * 1.12))
+        axes.set_ylim(len(table) - 0.4, -0.6)
         axes.grid(False, axis="y")
     left.set_yticks(rows, names, fontfamily=families(names))
-    left.set_ylim(len(table) - 0.4, -0.6)
     left.set_title(_text(title), loc="left", fontfamily=families([title]))
-    _legend(figure, categories, *marks)
-    return figure
+    _legend(panels[-1], ax is not None, categories, *marks)
+    return finished(left, table)
 
 
-def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: str = "") -> Figure:
+def plot_numbers(table: pd.DataFrame) -> Figure:
+    """A panel for each column, with a bar for each row."""
+    figure, names = Figure(figsize=(10, 1.2 + 0.27 * len(table)), layout="constrained"), list(map(_text, table.index))
+    for axes, column in zip(figure.subplots(1, table.shape[1], sharey=True, squeeze=False)[0], table, strict=True):
+        axes.barh(range(len(table)), table[column], color=CATEGORY_COLORS["object"])
+        axes.set_yticks(range(len(table)), names, fontfamily=families(names))
+        axes.set(xlabel=_text(column).replace("_", " "), ylim=(len(table) - 0.4, -0.6))
+    return finished(axes, table)
+
+
+def plot_ratios(
+    ratios: pd.DataFrame, *, base_rate: float, group: str, title: str = "", ax: Axes | None = None
+) -> Figure:
     """Draw each concept's found ratio against its annotated ratio. A name that has no room is left out.
 
     Args:
@@ -139,9 +180,9 @@ def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: st
         base_rate: The first group's share of all the images, from 0 to 1.
         group: The first group's name.
         title: A line above the chart.
+        ax: Matplotlib axes to draw on. By default, those of a new figure.
     """
-    figure = Figure(figsize=(7.5, 7), layout="constrained")
-    axes = figure.subplots()
+    axes = own_axes(ax, (7.5, 7))
     axes.axline((0, 0), slope=1, color=GREY, linewidth=1, label="found = annotated")
     axes.axvline(base_rate, color=GREY, linestyle=":", label=f"base rate, {base_rate:.2f}")
     axes.axhline(base_rate, color=GREY, linestyle=":")
@@ -156,9 +197,9 @@ def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: st
     axes.set_title(_text(title), loc="left", fontsize=10)
     axes.legend(loc="upper left", frameon=False)
     font = families([*ratios["concept"], group, title])
-    for text in figure.findobj(Text):
+    for text in axes.findobj(Text):
         text.set_fontfamily(font)
-    figure.draw_without_rendering()
+    axes.figure.figure.draw_without_rendering()
 
     taken = [Bbox([centre - 3, centre + 3]) for centre in axes.transData.transform(points)]
     places = [(5, 0, "left"), (-5, 0, "right"), (0, 9, "center"), (0, -9, "center"), (4, 7, "left"), (-4, -7, "right")]
@@ -171,4 +212,4 @@ def plot_ratios(ratios: pd.DataFrame, *, base_rate: float, group: str, title: st
                 taken.append(label.get_window_extent())
                 break
             label.remove()
-    return figure
+    return finished(axes, ratios)

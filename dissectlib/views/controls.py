@@ -8,6 +8,7 @@ import ipywidgets
 from PIL import Image
 
 from dissectlib.errors import InputError
+from dissectlib.lab import INTERACTIVE
 from dissectlib.views.pictures import Strip, jpeg, sheet
 
 
@@ -35,7 +36,7 @@ class Explorer(ipywidgets.VBox):
         still = base64.b64encode(self.picture.value).decode()
         return super()._repr_mimebundle_(**options) | {
             "image/jpeg": still,
-            "text/plain": f"{self.title} (interactive in JupyterLab)",
+            "text/plain": self.title + INTERACTIVE,
         }
 
 

@@ -20,9 +20,9 @@ from dissectlib.maps.maps import Maps
 from dissectlib.maps.matching import CHANGES
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
-from dissectlib.views.charts import CATEGORY_COLORS, GREY
+from dissectlib.views.charts import CATEGORY_COLORS, GREY, finished, own_axes
 from dissectlib.views.galleries import show_units
-from dissectlib.views.pictures import Strip, glow, highlight, scaled, sheet
+from dissectlib.views.pictures import Strip, check_scale, glow, highlight, scaled, sheet
 
 
 def show_decision(
@@ -34,6 +34,7 @@ def show_decision(
     count: int = 5,
     network: Model | None = None,
     device: Device = None,
+    scale: int = 1,
 ) -> Image.Image:
     """Draw a network's answer to one photograph, and the units that add most to it, each lit where it fires.
 
@@ -47,12 +48,15 @@ def show_decision(
         count: The number of units.
         network: The network that was dissected. By default it is loaded again from the name in the result.
         device: A torch device. By default, CUDA where there is one.
+        scale: How many times as many pixels to draw in each direction. 3 is enough for print.
     """
+    check_scale(scale)
+    side = 148 * scale
     if result.settings.get("changes"):
         raise InputError(f"The units of this {result.layer} are not the network's own. Dissect the layer as it is.")
     read, picture, units = PhotographReader(result, network, device), as_picture(photograph), result.units
     effects = unit_effects(read.network, read.pixels(picture), layer=read.layers[0].name, output=output, device=device)
-    maps, pixels = read.maps(picture), scaled(np.asarray(picture), 148)
+    maps, pixels = read.maps(picture), scaled(np.asarray(picture), side)
     strips = [Strip("the photograph", [Image.fromarray(pixels)], GREY)]
     for unit, effect in effects.query("exact")["effect"].nlargest(count).items():
         label, category, iou, threshold = units.loc[unit, ["label", "category", "iou", "threshold"]]
@@ -60,15 +64,15 @@ def show_decision(
         phrase = names["phrase"][unit] if names is not None and names["explained"][unit] else phrase
         large = result.geometry.upsample(maps[unit])
         heat = ((large - maps[unit].min()) / (np.ptp(maps[unit]) or 1)).clip(0, 1)
-        tile = highlight(pixels, large > threshold, 148) if large.max() > threshold else glow(pixels, heat, 148)
+        tile = highlight(pixels, large > threshold, side) if large.max() > threshold else glow(pixels, heat, side)
         strips.append(Strip(phrase, [(tile, f"unit {unit}: {effect:+.2f}")], GREY))
     name = effects.attrs["name"]
     name = f"output {name}" if name.isdecimal() else f"“{name}”"
     heading = f"{'The answer is ' * (output is None)}{name}. These units of {result.layer} add most to its raw output."
-    return sheet(strips, columns=6, heading=heading)
+    return sheet(strips, columns=6, heading=heading, scale=scale)
 
 
-def show_changes(changes: pd.DataFrame, maps_a: Maps, maps_b: Maps, *, count: int = 2) -> Image.Image:
+def show_changes(changes: pd.DataFrame, maps_a: Maps, maps_b: Maps, *, count: int = 2, scale: int = 1) -> Image.Image:
     """Draw some detectors of each kind of change: on the left the unit before, and on the right its match after.
 
     Args:
@@ -76,6 +80,7 @@ def show_changes(changes: pd.DataFrame, maps_a: Maps, maps_b: Maps, *, count: in
         maps_a: The `Maps` from before.
         maps_b: The `Maps` from after.
         count: The number of pairs of each kind.
+        scale: How many times as many pixels to draw in each direction. 3 is enough for print.
     """
     clear = changes[changes["change"].isin(CHANGES[:4])].drop_duplicates(["change", "label_before"])
     units, titles = [], []
@@ -85,7 +90,7 @@ def show_changes(changes: pd.DataFrame, maps_a: Maps, maps_b: Maps, *, count: in
             label, category, iou = maps.dissection.units.loc[unit, ["label", "category", "iou"]]
             units.append((maps.dissection, unit))
             titles.append(f"{start} {unit}, {'no label' if pd.isna(label) else plain(label, category)}, IoU {iou:.3f}")
-    return show_units(units, titles=titles, heading="Before, and after" * bool(units))
+    return show_units(units, titles=titles, heading="Before, and after" * bool(units), scale=scale)
 
 
 def plot_ablation(curve: pd.DataFrame, *, measure: str = "balanced_accuracy", ax: Axes | None = None) -> Figure:
@@ -98,7 +103,7 @@ def plot_ablation(curve: pd.DataFrame, *, measure: str = "balanced_accuracy", ax
     """
     if measure not in ("balanced_accuracy", "recall"):
         raise InputError(f"measure is {measure!r}, but must be 'balanced_accuracy' or 'recall'.")
-    axes = ax or Figure(figsize=(6, 3.8), layout="constrained").subplots()
+    axes = own_axes(ax, (6, 3.8))
     for (action, order), rows in curve.groupby(["action", "order"]):
         spread = rows.groupby("units")[measure].agg(["mean", "min", "max"])
         color, style = CATEGORY_COLORS["color" if action == "removed" else "object"], ":" if order == "random" else "o-"
@@ -111,4 +116,4 @@ def plot_ablation(curve: pd.DataFrame, *, measure: str = "balanced_accuracy", ax
     axes.set_xticks(ticks, map(str, ticks))
     axes.set(xlabel="number of units", ylabel=measure.replace("_", " "), xlim=(0, ticks.max()))
     axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=3, fontsize="small")
-    return axes.figure.figure
+    return finished(axes, curve)

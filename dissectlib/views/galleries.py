@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -14,28 +15,32 @@ from dissectlib.dissection.result import Dissection
 from dissectlib.labels import LabelTables
 from dissectlib.maps.maps import Maps
 from dissectlib.study.phrases import read_phrases
-from dissectlib.views.charts import CATEGORY_COLORS, GREY, category_color, in_order
+from dissectlib.views.charts import CATEGORY_COLORS, GREY, category_color, finished, in_order
 from dissectlib.views.heat import require_source, strength
-from dissectlib.views.pictures import Strip, glow, highlight, painted, sheet
+from dissectlib.views.pictures import Strip, check_scale, glow, highlight, painted, sheet
 
 
-def show_samples(concepts: ConceptSet, *, count: int = 8, seed: int = 0) -> Image.Image:
+def show_samples(concepts: ConceptSet, *, count: int = 8, seed: int = 0, scale: int = 1) -> Image.Image:
     """Draw some concepts of each category, each on an image where it is large.
 
     Args:
         concepts: The `ConceptSet`.
         count: The number of concepts in each category.
         seed: For choosing them.
+        scale: How many times as many pixels to draw in each direction. 3 is enough for print.
     """
+    check_scale(scale)
     rng, strips = np.random.default_rng(seed), []
     areas = concepts.areas
     for category in in_order(list(areas["category"].unique())):
         own, tiles = areas[areas["category"] == category], []
         for name in rng.permutation(own["concept"].unique())[:count]:
             image = rng.choice(own[own["concept"] == name].nlargest(10, "pixels")["image"])
-            tiles.append((highlight(concepts.image(image), concepts.masks(image)[name]), plain(name, category)))
+            tiles.append(
+                (highlight(concepts.image(image), concepts.masks(image)[name], 112 * scale), plain(name, category))
+            )
         strips.append(Strip(category, tiles, category_color(category)))
-    return sheet(strips)
+    return sheet(strips, scale=scale)
 
 
 def unit_strip(
@@ -75,6 +80,7 @@ def show_units(
     columns: int = 2,
     labels: LabelTables = (),
     maps: Maps | None = None,
+    scale: int = 1,
 ) -> Image.Image:
     """Draw the top images of some units, lit where the unit fires.
 
@@ -87,7 +93,9 @@ def show_units(
         columns: The number of units side by side.
         labels: Tables of labels, as for `read_labels`. Each unit is then titled with what their sources call it.
         maps: The `Maps` that the result came from. An empty or a full mask then gives way to a heat map.
+        scale: How many times as many pixels to draw in each direction. 3 is enough for print.
     """
+    check_scale(scale)
     for result in dict(units) if maps else ():
         require_source(maps, result)
     known = {result: (result.units, result.photographs(concepts)) for result in dict(units)}
@@ -100,9 +108,10 @@ def show_units(
 
     named = zip(units, list(titles) or [title(*each) for each in units], strict=True)
     strips = [
-        unit_strip(r, known[r][0], int(unit), known[r][1], images, title, maps=maps) for (r, unit), title in named
+        unit_strip(r, known[r][0], int(unit), known[r][1], images, title, 112 * scale, maps)
+        for (r, unit), title in named
     ]
-    return sheet(strips, columns=columns, heading=heading)
+    return sheet(strips, columns=columns, heading=heading, scale=scale)
 
 
 def overlap_sheet(
@@ -125,14 +134,21 @@ def overlap_sheet(
     return sheet([Strip(first, tiles[0]), Strip("On the images with most of the concept", tiles[1])])
 
 
-def show_grids(grids: Mapping[str, np.ndarray]) -> Figure:
+def show_grids(grids: Mapping[str, np.ndarray], *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
     """Draw small arrays side by side with their values written in, for cases that are worked by hand.
 
     Args:
         grids: Arrays of shape (height, width), by title.
+        ax: Matplotlib axes for each array, or one that they share. By default, those of a new figure.
     """
-    figure = Figure(figsize=(2.3 * len(grids), 2.6), layout="constrained")
-    for axes, (title, grid) in zip(figure.subplots(1, len(grids), squeeze=False)[0], grids.items(), strict=True):
+    count = len(grids)
+    if isinstance(ax, Axes):
+        ax.set_axis_off()
+        ax = [ax.inset_axes((place / count, 0, 0.9 / count, 1)) for place in range(count)]
+    new = Figure(figsize=(2.3 * count, 2.6), layout="constrained")
+    for axes, (title, grid) in zip(
+        new.subplots(1, count, squeeze=False)[0] if ax is None else ax, grids.items(), strict=True
+    ):
         values = np.asarray(grid, float)
         top = max(values.max(), 1e-9)
         axes.pcolormesh(
@@ -151,4 +167,7 @@ def show_grids(grids: Mapping[str, np.ndarray]) -> Figure:
             )
         axes.set(xticks=[], yticks=[], aspect=1, ylim=(len(values), 0))
         axes.set_title(title, fontsize=10)
-    return figure
+    cells = [
+        (title, *place, value) for title, grid in grids.items() for place, value in np.ndenumerate(1 * np.asarray(grid))
+    ]
+    return finished(axes, pd.DataFrame(cells, columns=["grid", "row", "column", "value"]))

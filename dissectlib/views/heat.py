@@ -14,7 +14,7 @@ from dissectlib.maps.maps import Maps
 from dissectlib.naming.names import search_units
 from dissectlib.sampling import unit_numbers
 from dissectlib.views.controls import Explorer
-from dissectlib.views.pictures import Strip, glow, sheet
+from dissectlib.views.pictures import Strip, check_scale, glow, sheet
 from dissectlib.words.encoder import SIGLIP
 
 
@@ -42,6 +42,7 @@ def show_heat_maps(
     heading: str = "",
     images: int = 4,
     columns: int = 2,
+    scale: int = 1,
 ) -> Image.Image:
     """Draw the images on which some units are most active on average, each brightest where the unit is.
 
@@ -53,7 +54,9 @@ def show_heat_maps(
         heading: A line above them all.
         images: The number of images for each unit.
         columns: The number of units side by side.
+        scale: How many times as many pixels to draw in each direction. 3 is enough for print.
     """
+    check_scale(scale)
 
     def title(unit: int) -> str:
         if names is None:
@@ -64,8 +67,10 @@ def show_heat_maps(
     chosen, strips = unit_numbers(units, maps.shape[1], maps.layer).tolist() if len(units) else [], []
     for unit, text in zip(chosen, list(titles) or map(title, chosen), strict=True):
         top = np.argsort(-maps.means[:, unit], kind="stable")[:images]
-        strips.append(Strip(text, [glow(maps.concepts.image(i), strength(maps, i, unit, (56, 56))) for i in top]))
-    return sheet(strips, columns=columns, heading=heading)
+        strips.append(
+            Strip(text, [glow(maps.concepts.image(i), strength(maps, i, unit, (56, 56)), 112 * scale) for i in top])
+        )
+    return sheet(strips, columns=columns, heading=heading, scale=scale)
 
 
 def phrase_finder(maps: Maps, *, phrase: str = "stripes", encoder: str | Path = SIGLIP) -> Explorer:

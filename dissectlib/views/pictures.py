@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 from scipy import ndimage
 
+from dissectlib.errors import InputError
 from dissectlib.views.charts import INK
 from dissectlib.views.fonts import font_file
 
@@ -38,7 +39,7 @@ def highlight(image: np.ndarray, mask: np.ndarray, side: int = 112) -> Image.Ima
     pixels = scaled(image, side)
     inside = _fitted(mask, pixels)
     pixels = np.where(inside[..., None], pixels, pixels // 3 + 12)
-    pixels[ndimage.binary_dilation(inside) & ~inside] = (255, 226, 61)
+    pixels[ndimage.binary_dilation(inside, iterations=max(1, side // 140)) & ~inside] = (255, 226, 61)
     return Image.fromarray(pixels)
 
 
@@ -78,30 +79,35 @@ def _write(pen: ImageDraw.ImageDraw, x: int, y: int, text: str, size: int, room:
     pen.text((x, y), text, INK, font)
 
 
-def sheet(strips: Sequence[Strip], *, columns: int = 1, heading: str = "") -> Image.Image:
-    """Titled strips of tiles, in columns."""
+def check_scale(scale: int) -> None:
+    if scale not in range(1, 9) or isinstance(scale, float):
+        raise InputError(f"scale is {scale}, but must be a whole number from 1 to 8.")
+
+
+def sheet(strips: Sequence[Strip], *, columns: int = 1, heading: str = "", scale: int = 1) -> Image.Image:
+    """Titled strips of tiles, in columns. `scale` enlarges the text and the gaps; the tiles come at their own size."""
+    line, gap = _LINE * scale, _GAP * scale
     heading = heading or ("" if strips else "Nothing to show.")
-    strips, top = strips or [Strip("", [])], (_LINE + 6) * bool(heading)
+    strips, top = strips or [Strip("", [])], (line + 6 * scale) * bool(heading)
     rows = [[tile if isinstance(tile, tuple) else (tile, "") for tile in strip.tiles] for strip in strips]
     tiles = [tile for row in rows for tile in row]
-    titled = _LINE * any(strip.title for strip in strips)
-    height = max((picture.height for picture, _ in tiles), default=0) + _LINE * any(text for _, text in tiles) + titled
-    height += 8 if titled else _GAP
-    width = max(sum(picture.width + _GAP for picture, _ in row) or 640 * (not tiles) for row in rows) + 16 * (
-        columns > 1
-    )
+    titled = line * any(strip.title for strip in strips)
+    height = max((picture.height for picture, _ in tiles), default=0) + line * any(text for _, text in tiles) + titled
+    height += 8 * scale if titled else gap
+    width = max(sum(picture.width + gap for picture, _ in row) or 640 * scale * (not tiles) for row in rows)
+    width += 16 * scale * (columns > 1)
     page = Image.new("RGB", (width * min(columns, len(strips)), top + height * -(-len(strips) // columns)), "white")
     pen = ImageDraw.Draw(page)
-    _write(pen, 0, 2, heading, 13, page.width)
+    _write(pen, 0, 2 * scale, heading, 13 * scale, page.width)
     for place, (strip, row) in enumerate(zip(strips, rows, strict=True)):
         x, y = place % columns * width, top + place // columns * height
         if strip.title:
-            pen.rectangle((x, y + 4, x + 9, y + 14), strip.color)
-            _write(pen, x + 15, y + 1, strip.title, 13, width - 24)
+            pen.rectangle((x, y + 4 * scale, x + 9 * scale, y + 14 * scale), strip.color)
+            _write(pen, x + 15 * scale, y + scale, strip.title, 13 * scale, width - 24 * scale)
         for picture, caption in row:
             page.paste(picture, (x, y + titled))
-            _write(pen, x, y + titled + picture.height + 2, caption, 12, picture.width)
-            x += picture.width + _GAP
+            _write(pen, x, y + titled + picture.height + 2 * scale, caption, 12 * scale, picture.width)
+            x += picture.width + gap
     return page
 
 

@@ -18,7 +18,7 @@ from dissectlib.views.pages import write_page
 from dissectlib.views.pictures import Strip, highlight, jpeg, sheet
 
 _INSTRUCTIONS = {
-    "describe": "Describe in a word or a short phrase what most of them have in common.",
+    "describe": "Describe in a word or a short phrase what most of them have in common, or type “none”.",
     "verify": "Say whether the phrase describes most of them.",
 }
 
@@ -54,7 +54,7 @@ def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Pat
             (raters / "pictures" / (file := f"{item['item']}.jpg")).write_bytes(picture)
             shown = {"item": item["item"], "question": _question(item["phrase"])}
             rows.append(shown | {"image_url": f"{base_url.rstrip('/') or 'pictures'}/{file}"})
-            page.append(shown | {"picture": base64.b64encode(picture).decode()})
+            page.append(shown | {"pictures": [base64.b64encode(jpeg(tile, 80)).decode() for tile in tiles]})
         data = {"id": study.id, "task": study.task, "items": page}
         write_page(raters / "rate.html", "rate.html", data=data, instruction=_INSTRUCTIONS[study.task])
         write_table(pd.DataFrame(rows), raters / "items.csv")

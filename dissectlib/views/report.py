@@ -1,34 +1,23 @@
 """The report: every unit of some layers on one page, with their tables beside it."""
 
-import base64
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
-from PIL import Image
 
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.concepts.names import plain_names
-from dissectlib.counting.shuffles import Shuffled
-from dissectlib.dissection.chance import best_scores
 from dissectlib.dissection.result import Dissection
-from dissectlib.dissection.scores import CUT, RULES
+from dissectlib.dissection.scores import CUT
 from dissectlib.dissection.storage import FILE, Settings
 from dissectlib.errors import InputError
 from dissectlib.maps.maps import Maps
-from dissectlib.progress import track
 from dissectlib.tables import write_table
-from dissectlib.threads import threaded
-from dissectlib.views.charts import category_color, in_order
-from dissectlib.views.heat import require_source, strength
+from dissectlib.views.heat import require_source
 from dissectlib.views.pages import write_page
-from dissectlib.views.pictures import jpeg, scaled
-
-_SHOWN = 5  # top images on a card
+from dissectlib.views.report_data import describe_layer, describe_set
+from dissectlib.views.report_pictures import NOTE, PICTURES, write_pictures
 
 
 def layer_folders(layers: Iterable[str]) -> dict[str, str]:
@@ -36,7 +25,7 @@ def layer_folders(layers: Iterable[str]) -> dict[str, str]:
     folders: dict[str, str] = {}
     for layer in layers:
         name = re.sub(r"[^\w.#\[\]-]|^\.|\.$", "_", layer)
-        while name.lower() in {"report.html", *map(str.lower, folders.values())}:
+        while name.lower() in {"report.html", PICTURES, *map(str.lower, folders.values())}:
             name += "_"
         folders[layer] = name
     return folders
@@ -47,6 +36,7 @@ def require_own(folder: Path, layers: Iterable[str]) -> None:
     cache.require_writable(folder)
     page = folder / "report.html"
     foreign = [page] if page.exists() and not (page.is_file() and b'<script id="data"' in page.read_bytes()) else []
+    foreign += [folder / PICTURES] * ((folder / PICTURES).exists() and not (folder / PICTURES / NOTE).exists())
     for inner in (folder / name for name in layer_folders(layers).values()):
         foreign += (
             []
@@ -68,6 +58,8 @@ def write_report(
     maps: Mapping[str, Maps] | None = None,
 ) -> Path:
     """Write report.html, and for each layer a folder with the saved result, units.csv and tally.csv.
+
+    The page needs no server and no network. Its pictures lie beside it in report_files/, so share the whole folder.
 
     Args:
         results: The `Dissection`s of one concept set, by the name of their layer.
@@ -100,85 +92,29 @@ def write_report(
         write_table(tables[name], folder / folders[name] / "units.csv", index=True)
         write_table(result.tally(), folder / folders[name] / "tally.csv")
 
-    sets = [result.photographs(concepts) for result in results.values()]
+    photographs, *_ = [result.photographs(concepts) for result in results.values()]
     first = next(iter(results.values()))
-    images = np.unique(np.concatenate([result.top.images[:, :_SHOWN].ravel() for result in results.values()]))
-    side = 112 if len(images) <= 4_000 else 80
-
-    def thumbnail(image: int) -> str:
-        return base64.b64encode(jpeg(Image.fromarray(scaled(sets[0].image(image), side)), 72)).decode()
-
-    data = {
-        "cut": cut,
-        "colors": [(name, category_color(name)) for name in in_order(first.categories)],
-        "names": [first.image_names[image] for image in images],
-        "layers": [
-            _layer(name, result, tables[name], images, names.get(name), maps.get(name))
-            for name, result in results.items()
-        ],
-    }
-    thumbnails = track(threaded(thumbnail, images), "Drawing thumbnails", len(images))
-    unreachable = first.out_of_reach(cut=cut).rename(index=plain_names(first.concept_table)).itertuples()
-    page = {"settings": first.settings, "count": len(first.image_names), "concepts": len(first.concept_table)}
-    page |= {
-        "origins": _origins(results),
-        "networks": dict.fromkeys(r.settings["network"]["name"] for r in results.values()),
-    }
-    write_page(
-        folder / "report.html", "report.html", data=data, thumbnails=thumbnails, unreachable=list(unreachable), **page
-    )
+    order = {name: table.sort_values("iou", ascending=False, kind="stable") for name, table in tables.items()}
+    data = describe_set(first) | {"cut": cut}
+    data["layers"] = [
+        describe_layer(result, order[name], names.get(name)) | {"name": name, "folder": folders[name]}
+        for name, result in results.items()
+    ]
+    with cache.atomic(folder / PICTURES) as draft:
+        layers = [(result, list(order[name].index), maps.get(name)) for name, result in results.items()]
+        data["pictures"] = write_pictures(cache.make_folder(draft), photographs, layers)
+        cache.remove(folder / PICTURES)
+    page = {"settings": first.settings, "count": len(first.image_names), "origins": _origins(results), "seed": seed}
+    networks = dict.fromkeys(result.settings["network"]["name"] for result in results.values())
+    write_page(folder / "report.html", "report.html", data=data, networks=networks, **page)
     return folder / "report.html"
 
 
-def _layer(
-    name: str,
-    result: Dissection,
-    table: pd.DataFrame,
-    images: np.ndarray,
-    names: pd.DataFrame | None,
-    maps: Maps | None,
-) -> dict[str, Any]:
-    shown = plain_names(result.concept_table)
-    step = -(-max(result.settings["mask_size"]) // 112)
-    table = table.assign(**{column: table[column].map(shown) for column in ("label", "runner_up")})
-    if names is not None:
-        table = table.join(names[["phrase", "runners_up", "held_out", "explained"]]).assign(name_chance=names["chance"])
-    units = table.reset_index().round(5).astype(object).where(pd.notna, None).to_dict("records")
-    for unit in units:
-        masks = result.top_masks(unit["unit"])[:_SHOWN, ::step, ::step]
-        unit["images"] = np.searchsorted(images, result.top.images[unit["unit"], :_SHOWN]).tolist()
-        unit["masks"] = [
-            _runs(mask) if maps is None or mask.any() else _heat(maps, image, unit["unit"])
-            for image, mask in zip(result.top.images[unit["unit"]], masks, strict=False)
-        ]
-    rules = {}
-    for rule in RULES:
-        best = result.detectors(cut=0, rule=rule)
-        rules[rule] = list(zip(best["unit"], best["category"], best["label"].map(shown), best["iou"], strict=True))
-    shuffles = _shuffles(result.shuffled) if result.shuffled else None
-    return {"name": name, "units": units, "rules": rules, "shape": masks.shape[1:], "shuffles": shuffles}
-
-
-def _shuffles(shuffled: Shuffled) -> list[dict[str, list[float]]]:
-    """For each shuffle, the best IoU of each unit, and of each concept under either rule: a count at any cut."""
-    return [{name: scores.round(6).tolist() for name, scores in each.items()} for each in best_scores(shuffled)]
-
-
-def _origins(results: Mapping[str, Dissection]) -> list[tuple[list[str], Settings]]:
-    """The layers that were made in one way, and that way's settings."""
-    origins: dict[str, tuple[list[str], Settings]] = {}
+def _origins(results: Mapping[str, Dissection]) -> list[tuple[list[str], Settings, bool]]:
+    """The layers that were made in one way, that way's settings, and whether it gave a chance level."""
+    origins: dict[str, tuple[list[str], Settings, bool]] = {}
     for name, result in results.items():
-        way = [result.settings.get(key) for key in ("network", "quantile", "upsampling", "input_size", "changes")]
-        origins.setdefault(cache.digest(way), ([], result.settings))[0].append(name)
+        keys = ("network", "quantile", "upsampling", "input_size", "changes", "versions", "device")
+        way = cache.digest([result.settings.get(key) for key in keys], bool(result.shuffled))
+        origins.setdefault(way, ([], result.settings, bool(result.shuffled)))[0].append(name)
     return list(origins.values())
-
-
-def _heat(maps: Maps, image: int, unit: int) -> str:
-    """A digit for each of 14 × 14 places, behind a ~ that tells it from a mask."""
-    return "~" + "".join(map(str, (9 * strength(maps, image, unit, (14, 14))).round().astype(int).ravel()))
-
-
-def _runs(mask: np.ndarray) -> str:
-    """The lengths of alternate runs of pixels, off first."""
-    edges = np.flatnonzero(np.diff(mask.ravel(), prepend=False, append=False))
-    return " ".join(map(str, np.diff(edges, prepend=0).tolist()))

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -11,13 +10,13 @@ from typing import Any
 import nbformat
 
 from dissectlib.errors import EncoderUnavailable, InputError, RunFailed
+from dissectlib.views.notebook_pages import write_notebook_page
 from dissectlib.workbook.notebooks import normalise
 from dissectlib.workbook.presets import Job
 
 
-def execute(job: Job, out: Path) -> None:
+def execute(job: Job, out: Path, started: str) -> None:
     from nbclient.exceptions import DeadKernelError
-    from nbconvert import HTMLExporter
     from papermill import PapermillExecutionError
 
     # Progress bars of the kernel reach a terminal as text.
@@ -25,9 +24,13 @@ def execute(job: Job, out: Path) -> None:
     for noisy in ("papermill", "traitlets"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
     target = out / "notebooks" / job.notebook.path.name
-    shutil.copyfile(job.notebook.path, target)
+    source, note = nbformat.read(job.notebook.path, 4), f"Started {started}, and not finished"
+    for cell in (cell for cell in source.cells if cell.cell_type == "code"):
+        cell.outputs = []  # or a kernel that fails to start would leave the stored outputs as this run's
+    nbformat.write(source, target)
     try:
         _interruptibly(target, job.parameters | ({"out": str(out)} if "out" in job.notebook.defaults else {}))
+        note = f"Run {started}"
     except PapermillExecutionError as error:
         if error.ename == EncoderUnavailable.__name__:
             raise EncoderUnavailable(error.evalue) from None
@@ -43,11 +46,7 @@ def execute(job: Job, out: Path) -> None:
         if target.stat().st_size:  # a full disk leaves it empty, and has its own message
             normalise(notebook := nbformat.read(target, 4))
             nbformat.write(notebook, target)
-            # Without its scripts, which come from the web, the page opens offline.
-            offline = {"mathjax_url": "", "require_js_url": "", "mermaid_js_url": ""}
-            exporter = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True, **offline)
-            page = exporter.from_notebook_node(notebook, {"metadata": {"name": job.notebook.title}})[0]
-            target.with_suffix(".html").write_text(page, encoding="utf-8")
+            write_notebook_page(notebook, target.with_suffix(".html"), job.notebook.title, note)
 
 
 def _interruptibly(target: Path, parameters: dict[str, Any]) -> None:

@@ -9,12 +9,13 @@ import nbformat
 
 from dissectlib import cache
 from dissectlib.errors import InputError
+from dissectlib.lab import WIDGET
 from dissectlib.settings import Listed
 from dissectlib.tables import read_text
 
 _PACKAGE = Path(__file__).parents[1]
 _NOTEBOOKS = "notebooks/[0-9][0-9]_*.ipynb"
-_WIDGET = "application/vnd.jupyter.widget-view+json"
+GLOSSARY = "glossary.md"  # beside the notebooks
 _TYPES = {"list[str]": Listed[str], "list[int]": Listed[int], "list[float]": Listed[float], "float": float}
 
 
@@ -43,7 +44,9 @@ def copy_workbook(target: Path) -> None:
     source = packaged_workbook()
     with cache.atomic(target.absolute()) as draft:
         for path in (
-            path for pattern in (_NOTEBOOKS, "data/*.yaml", "data/recipes/*.yaml") for path in source.glob(pattern)
+            path
+            for pattern in (_NOTEBOOKS, f"notebooks/{GLOSSARY}", "data/*.yaml", "data/recipes/*.yaml")
+            for path in source.glob(pattern)
         ):
             shutil.copyfile(path, cache.make_folder(draft / path.parent.relative_to(source)) / path.name)
 
@@ -87,9 +90,9 @@ def normalise(notebook: nbformat.NotebookNode) -> None:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if not _is_progress_bar(output)]
             for output in cell.outputs:
-                output.get("data", {}).pop(_WIDGET, None)
+                output.get("data", {}).pop(WIDGET, None)
 
 
 def _is_progress_bar(output: nbformat.NotebookNode) -> bool:
     kinds = output.get("data", {})
-    return "\r" in output.get("text", "") or (_WIDGET in kinds and "image/jpeg" not in kinds)
+    return "\r" in output.get("text", "") or (WIDGET in kinds and "image/jpeg" not in kinds)

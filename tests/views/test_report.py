@@ -6,7 +6,7 @@ import torch
 
 import dissectlib as dl
 from dissectlib import views
-from dissectlib.views import report
+from dissectlib.views import report_pictures
 from tests import nets, sets
 
 NASTY = ["</script><script>throw 1</script>", "=1+1", "$\\nope$"]
@@ -37,7 +37,7 @@ def test_the_page_offline(nasty, tmp_path, page):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.goto(views.write_report({nasty.layer: nasty}, tmp_path / "out").as_uri())
-    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert all(url.startswith((tmp_path / "out").as_uri()) for url in requests)
     assert page.locator(".card").count() < 100
     assert [text.split("\n")[0] for text in page.locator(".card h3").all_inner_texts()[:3]] == NASTY
     assert page.locator("#summary td").all_inner_texts()[:3] == ["<b>a/b", "2048", "3"]
@@ -64,7 +64,7 @@ def test_scores_are_saved_before_any_picture(concepts, tmp_path, monkeypatch):
     module = torch.nn.Sequential()
     module.add_module("a/b", torch.nn.Conv2d(3, 2, 3))
     results = dl.dissect(nets.wrapped(module), concepts, layers=["a/b"])
-    monkeypatch.setattr(report, "jpeg", lambda *_: 1 / 0)
+    monkeypatch.setattr(report_pictures, "jpeg", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         views.write_report(results, tmp_path / "new" / "nested")
     assert dl.Dissection.load(tmp_path / "new" / "nested" / "a_b").layer == "a/b"

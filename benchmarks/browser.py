@@ -1,0 +1,53 @@
+"""Targets that are measured in Chromium."""
+
+import shutil
+import tempfile
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+import dissectlib as dl
+from benchmarks.measuring import real_or_demo, seconds
+from dissectlib import views
+
+# From a control's event to the frame that shows its answer.
+MOVE = """([id, value]) => new Promise((resolve) => {
+  const start = performance.now(), control = document.getElementById(id);
+  control.value = value;
+  control.dispatchEvent(new Event("input"));
+  requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)));
+})"""
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium") or shutil.which("chromium-browser")
+        )
+        yield browser.new_page(viewport={"width": 1280, "height": 1000})
+
+
+def report():
+    """One layer of 16,000 units, which is the worst case: random blends of layer4's, on 1,000 images."""
+    maps = dl.load_maps("resnet18.a1_in1k", real_or_demo("broden-mini")).subset(range(1_000))
+    blends = np.random.default_rng(0).standard_normal((16_000, 512), np.float32) ** 5
+    result = replace(dl.Directions(blends).apply(maps).dissection, layer="wide")
+    with tempfile.TemporaryDirectory() as folder:
+        path = views.write_report({"wide": result}, folder, concepts=maps.concepts)
+        pictures = sum(file.stat().st_size for file in Path(folder).glob("report_files/*"))
+        with chromium() as page:
+            first = seconds(lambda: page.goto(path.as_uri()) and page.locator(".card canvas").first.wait_for())
+            page.click("#skip")
+            moves = [("search", "c"), ("search", ""), ("sort", "label"), ("cut", "0.02"), ("rule", "top_label")]
+            moves += [("category", "object"), ("show", "reliable")]
+            times = [page.wait_for_timeout(500) or page.evaluate(MOVE, move) for move in moves]
+        sizes = f"the page is {path.stat().st_size / 1e6:.1f} MB, and its pictures {pictures / 1e6:.0f} MB"
+    filters = f"filters {min(times):.0f} to {max(times):.0f} ms (target 200)"
+    return f"first cards after {first:.2f} s (target 2); {filters}; {sizes}"
+
+
+ALL = {"report": report}

@@ -1,0 +1,25 @@
+"""An extension of Jupyter's server, which installing dissectlib switches on. The widgets need it in two ways."""
+
+from typing import Any
+
+INTERACTIVE = " (interactive in JupyterLab)"  # how the text form of each of our widgets ends
+WIDGET = "application/vnd.jupyter.widget-view+json"
+UPLOAD_LIMIT = 200 << 20
+
+
+def keep_stills(model: dict[str, Any], **_others: Any) -> None:
+    """Save our widgets as their still pictures. A saved widget would open as an error once its kernel has gone."""
+    cells = (model.get("content") or {}).get("cells", []) if model.get("type") == "notebook" else []
+    for output in (output for cell in cells for output in cell.get("outputs", [])):
+        if "".join(output.get("data", {}).get("text/plain", "")).endswith(INTERACTIVE):
+            output["data"].pop(WIDGET, None)
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": __name__}]
+
+
+def _load_jupyter_server_extension(server: Any) -> None:
+    server.contents_manager.register_pre_save_hook(keep_stills)
+    # An upload is one message, and at Tornado's 10 MB a phone's photograph breaks the connection to the kernel.
+    server.web_app.settings.setdefault("websocket_max_message_size", UPLOAD_LIMIT)

@@ -1,0 +1,82 @@
+"""An executed notebook as a page that needs neither Jupyter nor scripts."""
+
+import base64
+import html
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from dissectlib import cache
+from dissectlib.lab import INTERACTIVE
+from dissectlib.views.pages import write_page
+
+# A link to another notebook, or to the glossary, keeps that page's name, so that it can be redirected later.
+_SOURCE_LINK = re.compile(r'href="(?:\./)?([^":/#]+)\.(?:ipynb|md)(#[^"]*)?"')
+_PAGE_LINK = re.compile(r'href="[^"]*" data-page="([^"#]+)(#[^"]*)?"')
+
+
+def write_notebook_page(notebook: nbformat.NotebookNode, path: Path, title: str, note: str = "") -> None:
+    """Cells that are tagged `live` only make sense in a running notebook, and are left out."""
+    from nbconvert.filters import Highlight2HTML, markdown2html_mistune
+
+    highlight, cells = Highlight2HTML(pygments_lexer="python"), list[dict[str, Any]]()
+    for cell in notebook.cells:
+        tags = cell.metadata.get("tags", [])
+        if "live" in tags or cell.cell_type == "raw" or any(tag.startswith("papermill-error") for tag in tags):
+            continue
+        if cell.cell_type == "markdown":
+            text = _SOURCE_LINK.sub(r'href="" data-page="\1\2"', markdown2html_mistune(cell.source))
+            cells.append({"prose": _reachable(text)})
+        else:
+            outputs = [] if "solution" in tags and _is_unanswered(cell) else list(map(_output, cell.outputs))
+            code = _reachable(highlight(cell.source))
+            cells.append(
+                {"code": code, "outputs": outputs, "folded": "solution" in tags, "set": "injected-parameters" in tags}
+            )
+    write_page(path, "notebook.html", title=title, note=note, cells=cells)
+
+
+def redirect_links(path: Path, pages: Collection[str]) -> None:
+    """Lead a page's links to these pages, and all others to the index, which says what became of them."""
+
+    def link(match: re.Match[str]) -> str:
+        name, anchor = match[1], match[2] or ""
+        target = f"{name}.html{anchor}" if html.unescape(name) in pages else "../index.html"
+        return f'href="{target}" data-page="{name}{anchor}"'
+
+    before = path.read_text(encoding="utf-8")
+    if (after := _PAGE_LINK.sub(link, before)) != before:
+        with cache.atomic(path) as draft:
+            draft.write_text(after, encoding="utf-8")
+
+
+def _is_unanswered(cell: nbformat.NotebookNode) -> bool:
+    return all(output.output_type == "stream" for output in cell.outputs)
+
+
+def _reachable(text: str) -> str:
+    """Tables scroll, also by keyboard, and lose the styles and the empty headings that pandas gives them."""
+    text = re.sub(r"<style scoped>.*?</style>| border=\"1\"", "", text, flags=re.DOTALL).replace(
+        "<th></th>", "<td></td>"
+    )
+    return text.replace("<table", '<div class="wide" tabindex="0"><table').replace("</table>", "</table></div>")
+
+
+def _output(output: nbformat.NotebookNode) -> dict[str, Any]:
+    from nbconvert.filters import markdown2html_mistune, strip_ansi
+
+    data = output.get("data", {})
+    plain = data.get("text/plain", "")
+    if "image/svg+xml" in data:
+        data = data | {"image/svg+xml": base64.b64encode(data["image/svg+xml"].encode()).decode()}
+    for kind in ("image/png", "image/jpeg", "image/svg+xml"):
+        if kind in data:
+            widget = plain.removesuffix(INTERACTIVE) * plain.endswith(INTERACTIVE)
+            alt = widget or output.metadata.get(kind, {}).get("alt", "A figure")
+            return {"picture": f"data:{kind};base64,{data[kind].strip()}", "alt": alt, "is_widget": bool(widget)}
+    if "text/html" in data or "text/markdown" in data:
+        return {"html": _reachable(data.get("text/html") or markdown2html_mistune(data["text/markdown"]))}
+    return {"text": strip_ansi(plain or output.get("text") or "\n".join(output.get("traceback", [])))}

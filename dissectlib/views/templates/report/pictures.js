@@ -1,0 +1,46 @@
+// Photographs with a region lit. Their masks arrive in scripts, which call `deliver`.
+const fetched = new Map(), awaited = new Map();
+
+function deliver(name, content) { awaited.get(name)(content); }
+
+function load(name) {
+  if (!fetched.has(name)) fetched.set(name, new Promise((resolve) => {
+    awaited.set(name, resolve);
+    document.head.append(make("script", { src: `${data.pictures.folder}/${name}.js`, onerror() { $("missing").hidden = false; } }));
+  }));
+  return fetched.get(name);
+}
+
+const batch = (number) => Math.floor(number / data.pictures.batch);
+const unitMask = async (unit, place) => (await load(`units-${layer().place}-${batch(unit.row)}`))[unit.unit][place];
+const imageFacts = async (image) => (await load(`images-${batch(image)}`))[image];
+
+function heatVeil(digits) {
+  const veil = new ImageData(14, 14);
+  [...digits].forEach((digit, i) => veil.data.set([10, 10, 14, 204 * (1 - digit / 9)], 4 * i));
+  return veil;
+}
+
+function maskVeil(runs) {
+  const [height, width] = data.pictures.shape, on = new Uint8Array(width * height), veil = new ImageData(width, height);
+  let start = 0;
+  runs.split(" ").forEach((length, place) => on.fill(place % 2, start, start += Number(length)));
+  const pixels = new Uint32Array(veil.data.buffer);
+  const [outline, shade] = new Uint32Array(new Uint8Array([255, 226, 61, 255, 10, 10, 14, 165]).buffer);
+  for (let y = 0, i = 0; y < height; y++) for (let x = 0; x < width; x++, i++) {
+    const edge = (x > 0 && on[i - 1]) || (x < width - 1 && on[i + 1]) || (y > 0 && on[i - width]) || (y < height - 1 && on[i + width]);
+    if (!on[i]) pixels[i] = edge ? outline : shade;
+  }
+  return veil;
+}
+
+function tile(image, pendingMask, alt) {
+  const canvas = make("canvas", {}), box = make("span", { className: "tile" });
+  box.style.aspectRatio = data.pictures.ratio;
+  pendingMask.then((mask) => {
+    const veil = mask[0] === "~" ? heatVeil(mask.slice(1)) : maskVeil(mask);
+    Object.assign(canvas, { width: veil.width, height: veil.height }).getContext("2d").putImageData(veil, 0, 0);
+    box.append(make("img", { loading: "lazy", src: `${data.pictures.folder}/${image}.jpg`, alt }), canvas);
+  });
+  return box;
+}

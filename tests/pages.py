@@ -1,0 +1,17 @@
+"""What every page must satisfy."""
+
+from axe_playwright_python.sync_playwright import Axe
+
+
+def assert_usable(page):
+    """Wide and narrow, light and dark: axe-core finds nothing, and nothing runs off the side."""
+    brightness = {}
+    for width, scheme in ((1280, "light"), (375, "dark")):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        found = Axe().run(page).response["violations"]
+        assert [(each["id"], each["nodes"][0]["html"]) for each in found] == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        brightness[scheme] = page.evaluate("+getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
+    assert brightness["dark"] < 60 < 200 < brightness["light"]
+    page.set_viewport_size({"width": 1280, "height": 1000})

@@ -1,0 +1,98 @@
+"""The rater's page, used in Chromium as raters would."""
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from dissectlib import study, views
+from tests.pages import assert_usable
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def start(result, tmp_path):
+    def start(page, task, name="ann"):
+        page.goto(views.export_study(study.design(result, task=task, units=3), tmp_path / task).as_uri())
+        assert page.input_value("#rater") == ""
+        page.fill("#rater", name)
+        page.keyboard.press("Enter")
+
+    return start
+
+
+def saved(page, folder):
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(path := folder / download.value.suggested_filename)
+    return pd.read_csv(path)
+
+
+def test_a_second_person_gets_an_empty_form_and_a_namesake_is_asked(page, start, tmp_path):
+    start(page, "verify")
+    page.keyboard.type("yy")
+    page.click("#leave")
+    assert page.input_value("#rater") == ""
+    start(second := page.context.new_page(), "verify", "bo")
+    second.keyboard.type("n")
+    assert saved(second, tmp_path)[["rater", "answer"]].to_numpy().tolist() == [["bo", "no"]]
+    start(third := page.context.new_page(), "verify")
+    assert "already (2 of" in third.inner_text("#taken")
+    third.keyboard.press("Enter")
+    assert third.inner_text("#status").startswith("2 of")
+
+
+def test_an_edited_phrase_is_saved_and_the_correction_counts(page, start, tmp_path):
+    start(page, "describe")
+    page.keyboard.type("one\n" * 7)
+    before = saved(page, tmp_path / "describe" / "answers")
+    for phrase in ("seven", "six", "five", "four", "three", "two", "first"):
+        page.click("#back")
+        page.fill("#phrase", phrase)
+    after = saved(page, tmp_path / "describe" / "answers")
+    assert list(after["answer"][[0, 6]]) == ["first", "seven"]
+    assert after["seconds"].equals(before["seconds"])
+    card = study.score(tmp_path / "describe", tmp_path / "describe" / "answers", keep_flagged=True)
+    assert len(card.raters) == 1
+    assert set(card.phrases["phrase"]) <= set(after["answer"])
+    assert_usable(page)
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_an_old_tab_wipes_nothing(page, start, tmp_path, is_frozen):
+    start(page, "verify")
+    if is_frozen:
+        page.evaluate("() => { onstorage = null; }")
+    start(newer := page.context.new_page(), "verify")
+    newer.keyboard.type("yyy")
+    page.wait_for_function("() => Object.values(localStorage).join().split('yes').length === 4")
+    expect(page.locator("#notice")).to_be_visible(visible=not is_frozen)
+    page.keyboard.type("n")
+    assert list(saved(page, tmp_path)["answer"]) == ["yes"] * 3 + ["no"] * (not is_frozen)
+
+
+def test_a_double_click_answers_once(page, start):
+    start(page, "verify")
+    page.dblclick("#yes")
+    assert page.inner_text("#status").startswith("1 of")
+
+
+def test_on_a_phone_the_pictures_are_large_and_the_buttons_in_view(browser, start):
+    with browser.new_context(viewport={"width": 375, "height": 600}, has_touch=True, is_mobile=True) as phone:
+        page = phone.new_page()
+        page.clock.set_fixed_time(1000)
+        start(page, "verify")
+        assert page.locator("#pictures img").first.bounding_box()["width"] > 115
+        for part in ("#question", "#yes", "#no"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=1)
+        page.clock.set_fixed_time(1005)
+        for _ in range(2):
+            page.tap("#yes")
+        assert page.inner_text("#status").startswith("1 of")
+
+
+def test_it_is_usable(page, start):
+    start(page, "verify")
+    assert_usable(page)
+    page.click("#leave")
+    assert_usable(page)

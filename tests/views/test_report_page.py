@@ -1,0 +1,140 @@
+"""The report, used in Chromium as a reader would."""
+
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from playwright.sync_api import expect
+
+import dissectlib as dl
+from dissectlib import views
+from tests.pages import assert_usable
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def made(small_demo, tmp_path_factory):
+    """Two layers' results, and their report, in a folder that has been moved."""
+    concepts, folder = dl.load_concepts(small_demo), tmp_path_factory.mktemp("report")
+    untrained = dl.load_network("resnet10t", pretrained=False)
+    results = dl.dissect(dl.planted_network(), concepts, quantile=0.02)
+    results |= dl.dissect(untrained, concepts, layers=["layer1"], quantile=0.02)
+    views.write_report(results, folder / "written")
+    return results, (folder / "written").rename(folder / "moved #1")
+
+
+@pytest.fixture
+def report(page, made):
+    page.goto((made[1] / "report.html").as_uri())
+    return page
+
+
+def state(page):
+    values = [page.input_value(f"#{name}") for name in ("layer", "cut", "rule", "search", "concept", "show", "sort")]
+    return values, page.locator(".card h3").all_text_contents()[:6], page.locator("#close-up").is_visible()
+
+
+def test_the_address_holds_the_view_through_reload_sharing_and_back(report, made):
+    states = [state(report)]
+    for act in (
+        lambda: report.select_option("#layer", "units"),
+        lambda: report.fill("#cut", "0.1"),
+        lambda: report.locator("#search").press_sequentially("yel"),
+        lambda: report.locator(".card button").nth(1).click(),
+    ):
+        act()
+        states.append(state(report))
+    assert states[-1][2]
+    report.reload()
+    assert state(report) == states[-1]
+    colleague = report.context.new_page()
+    colleague.goto(report.url)
+    assert state(colleague) == states[-1]
+    report.goto((made[1] / "report_files" / "README.txt").as_uri())
+    for earlier in reversed(states):
+        report.go_back()
+        expect(report.locator("#cut")).to_have_value(earlier[0][1])
+        assert state(report) == earlier
+
+
+def test_an_address_that_makes_no_sense_gives_the_first_view(report):
+    first = state(report)
+    report.goto(f"{report.url}#layer=absent&cut=-1&unit=9999&picture=x&sort=constructor")
+    assert state(report) == first
+
+
+def test_everything_follows_the_cut(report, made):
+    result, counts = made[0]["units"], set()
+    report.select_option("#layer", "units")
+    report.select_option("#show", "reliable")
+    for cut in (0.001, 0.1, 0.9):
+        report.fill("#cut", str(cut))
+        counts.add(reliable := result.assess(cut=cut)["reliable"].sum())
+        assert report.locator(".card .reliable").count() == report.locator(".card").count() == reliable
+        assert report.locator("#summary td").nth(3).inner_text() == str(reliable)
+        assert f"exceeded {cut}," in report.text_content("#methods")
+        large = result.out_of_reach(cut=cut)
+        assert bool(report.text_content("#unreachable")) == bool(len(large))
+        assert all(f"quantile of {x:g})" in report.text_content("#unreachable") for x in large["quantile"][:3])
+    assert len(counts) > 1
+
+
+def test_a_chip_lists_the_units_of_its_concept_and_no_others(report, made):
+    report.fill("#cut", "0.01")
+    detectors = made[0]["layer1"].detectors(cut=0.01)
+    for chip in report.locator("#concepts button").all()[::3]:
+        chip.click()
+        own = detectors.loc[detectors["label"] == report.input_value("#concept"), "unit"]
+        headings = [text.split("\n") for text in report.locator(".card h3").all_inner_texts()]
+        assert report.inner_text("#found").startswith(f"{len(own)} of")
+        assert [int(parts[1].split()[1]) for parts in headings] == list(own[: len(headings)])
+        assert all(chip.inner_text().startswith(f"{parts[0]} {len(own)}") for parts in headings)
+
+
+def test_a_close_up_shows_both_masks_and_needs_no_mouse(report, made):
+    report.locator("#layers button").first.press("Enter")
+    expect(report.locator("#layers button").first).to_be_focused()
+    report.locator("#sort").focus()
+    for key in ("Tab", "Enter"):
+        report.keyboard.press(key)
+    expect(report.locator("#pair canvas")).to_have_count(2)
+    result = made[0]["units"]
+    unit = result.units["iou"].idxmax()
+    truth = result.photographs(None).masks(result.top_images(unit)["image"][0])[result.units["label"][unit]]
+    for canvas, mask in zip(report.locator("#pair canvas").all(), (result.top_masks(unit)[0], truth), strict=True):
+        veil = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
+        np.testing.assert_array_equal(np.equal(veil[3::4], 0), mask.ravel())
+        assert canvas.bounding_box()["width"] > 400
+    report.wait_for_function("() => document.querySelector('#pair img').naturalWidth > 0")
+    assert_usable(report)
+    report.keyboard.press("Escape")
+    expect(report.locator(".card button").first).to_be_focused()
+    report.wait_for_url(lambda url: "unit=" not in url)
+
+
+def test_the_digits_are_those_of_the_linked_tables(report):
+    paths = [Path(unquote(urlparse(link.evaluate("a => a.href")).path)) for link in report.locator("main a").all()]
+    assert [path.name for path in paths if path.is_file()] == ["units.csv", "tally.csv"] * 2
+    report.select_option("#sort", "unit")
+    for text, row in zip(report.locator(".card p").all_inner_texts(), pd.read_csv(paths[2]).itertuples(), strict=False):
+        assert text.startswith(f"IoU {row.iou:.3f} ({row.iou_low:.3f} to {row.iou_high:.3f})")
+
+
+def test_it_explains_its_terms_and_its_making_and_is_usable(report):
+    assert {"IoU", "detector", "unique detectors", "chance", "reliable"} <= set(
+        report.locator(".terms b").all_inner_texts()
+    )
+    methods = report.text_content("#methods")
+    assert all(words in methods for words in (f"torch {torch.__version__}", "timm", "dissectlib", "2% of", "device:"))
+    assert_usable(report)
+
+
+def test_without_its_pictures_it_says_so_and_keeps_its_numbers(page, made, tmp_path):
+    page.goto(Path(shutil.copy(made[1] / "report.html", tmp_path)).as_uri())
+    expect(page.locator("#missing")).to_be_visible()
+    assert page.locator(".card").count() >= 24

@@ -1,0 +1,105 @@
+"""A run's pages, read in Chromium."""
+
+import json
+import subprocess
+import sys
+import time
+
+import nbformat
+import psutil
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell
+
+from dissectlib.cli import main
+from tests.pages import assert_usable
+
+pytestmark = pytest.mark.slow
+
+FIRST = """
+import os, time, pandas as pd
+if fate == "fail": 1 / 0
+if fate == "hang": open("started", "w").close(); time.sleep(100)
+os.makedirs(f"{out}/tables", exist_ok=True)
+(table := pd.DataFrame({"a long heading " * 9: [seed], "square": [seed**2]})).to_csv(f"{out}/tables/a.csv", index=False)
+table
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    (folder := tmp_path / "notebooks").mkdir()
+    parameters = new_code_cell('fate = ""\nseed = 0\nout = ""', metadata={"tags": ["parameters"]})
+    first = [
+        new_markdown_cell("# One?\n\nA [unit](glossary.md#Unit)."),
+        parameters,
+        new_code_cell(FIRST),
+        new_markdown_cell("Drag the slider.", metadata={"tags": ["live"]}),
+        new_code_cell("secret = 42", metadata={"tags": ["solution"]}),
+        new_markdown_cell("[Next](02_second.ipynb)"),
+    ]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    for name, cells in {"01_first": first, "02_second": [new_markdown_cell("# Two?"), parameters]}.items():
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / f"{name}.ipynb")
+    (folder / "glossary.md").write_text("# Glossary\n\n## Unit\n\nOne channel.")
+    (tmp_path / "mine.yaml").write_text("parameters: {seed: 1}")
+    monkeypatch.chdir(tmp_path)
+    return ["run", "--preset", "mine.yaml", "--out", "out"]
+
+
+def account(page, tmp_path):
+    page.goto((tmp_path / "out" / "index.html").as_uri())
+    return [page.locator(f"#{part} .entry").all_inner_texts() for part in ("now", "earlier")]
+
+
+def test_links_lead_to_pages_and_the_index_stays_true(run, page, tmp_path):
+    assert main(run) == 0
+    now, earlier = account(page, tmp_path)
+    assert ["done" in text for text in now] + earlier == [True, True]
+    assert_usable(page)
+    page.click("text=One?")
+    assert "Drag" not in page.content()
+    assert "secret" not in page.inner_text("main")
+    page.click("summary")
+    assert "secret" in page.inner_text("main")
+    assert_usable(page)
+    page.click("a:text('unit')")
+    assert page.inner_text(":target").startswith("Unit")
+    page.go_back()
+    page.click("a:text('Next')")
+    assert page.inner_text("h1") == "Two?"
+
+    assert main([*run, "-p", "fate", "fail"]) == 1
+    (first, second), (old,) = account(page, tmp_path)
+    assert ("ZeroDivisionError" in first, "a.csv" in first, "not run" in second, "Two?" in old) == (
+        True,
+        False,
+        True,
+        True,
+    )
+    page.click("text=One?")
+    assert "not finished" in page.inner_text("nav")
+    page.click("a:text('Next')")
+    assert page.url.endswith("index.html")  # and not the page of the earlier run
+
+    process = psutil.Popen([sys.executable, "-m", "dissectlib", *run, "-p", "fate", "hang"], stdout=subprocess.DEVNULL)
+    while process.poll() is None and not (tmp_path / "started").exists():
+        time.sleep(0.1)
+    for each in [process, *process.children(recursive=True)]:
+        each.kill()
+    process.wait()
+    assert "not finished" in account(page, tmp_path)[0][0]
+    assert page.locator("#now a").count() == 0
+
+    assert main([*run, "--only", "02"]) == 0
+    (second,), (old,) = account(page, tmp_path)
+    assert ("done" in second, "not finished" in old) == (True, True)
+
+
+def test_a_sweeps_index_compares_its_runs(run, page, tmp_path):
+    (tmp_path / "mine.yaml").write_text("only: [1]\nsweep: {seed: [2, 3]}")
+    assert main(run) == 0
+    account(page, tmp_path)
+    assert page.locator("#comparison td").all_inner_texts() == ["2", "2", "4", "3", "3", "9"]
+    assert page.locator("img").evaluate("img => img.naturalWidth") > 500
+    assert "figures/sweep.svg" in json.loads((tmp_path / "out" / "run.json").read_text())["gathered"]
+    assert_usable(page)
