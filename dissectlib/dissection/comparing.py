@@ -9,9 +9,9 @@ import pandas as pd
 
 from dissectlib.counting.counts import Counts
 from dissectlib.dissection.chance import clear_level, shuffled_counts
+from dissectlib.dissection.resampling import resampled
 from dissectlib.dissection.result import Dissection
-from dissectlib.dissection.scores import CUT, RULES, detected_concepts
-from dissectlib.dissection.uncertainty import resampled_iou
+from dissectlib.dissection.scores import CUT, RULES
 
 _RESAMPLES = 100
 
@@ -63,7 +63,8 @@ def _unlike_settings(results: list[Dissection]) -> dict[str, list[Any]]:
 
 def _resampled_counts(counts: Counts, cut: float, seed: int) -> dict[str, np.ndarray]:
     detectors, found = np.zeros(_RESAMPLES), np.zeros((_RESAMPLES, len(counts.category)), bool)
-    for _, iou in resampled_iou(counts, seed, _RESAMPLES):
-        detectors += (iou.max(2) > cut).sum(1)
-        found |= detected_concepts(iou, counts.category, cut)
+    for _, draws in resampled(counts, np.zeros(counts.units, np.int64), seed, _RESAMPLES):
+        passed = draws.iou > cut
+        detectors += passed.any(1).sum(0)
+        found[np.nonzero(passed)[2], draws.concept[passed]] = True
     return {"detector_units": detectors, "unique_detectors": found.sum(1)}

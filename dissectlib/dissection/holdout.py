@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dissectlib.counting.counts import Counts
-from dissectlib.dissection.scores import best_concepts, check_cut, detected_concepts
+from dissectlib.dissection.scores import best_concepts, check_cut, count_unique
 from dissectlib.sampling import split_positions
 
 
@@ -31,6 +31,6 @@ def image_curve(counts: Counts, names: np.ndarray, seed: int, cut: float, repeat
             if 2 * images <= counts.images:
                 table = _on_other_images(iou, counts.iou(order[images : 2 * images]), names).query("iou > @cut")
                 same_label = (table["label"] == table["held_out_label"]).mean()
-            unique = detected_concepts(iou[None], counts.category, cut).sum()
+            unique = count_unique(iou, counts.category, cut)
             rows.append((images, repeat, (iou.max(1) > cut).sum(), unique, same_label))
     return pd.DataFrame(rows, columns=["images", "repeat", "detector_units", "unique_detectors", "same_label"])

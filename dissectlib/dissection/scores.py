@@ -24,14 +24,10 @@ def best_concepts(iou: np.ndarray, names: np.ndarray) -> pd.DataFrame:
     return table.assign(label=table["label"].where(table["iou"] > 0))
 
 
-def detected_concepts(iou: np.ndarray, category: np.ndarray, cut: float) -> np.ndarray:
-    """From IoU (draw, unit, concept): whether a concept is some unit's best of its category, above the cut."""
-    found = np.zeros((len(iou), len(category)), bool)
-    for columns in (np.flatnonzero(category == each) for each in np.unique(category)):
-        part = iou[..., columns]
-        passed = part.max(2) > cut
-        found[np.nonzero(passed)[0], columns[part.argmax(2)[passed]]] = True
-    return found
+def count_unique(iou: np.ndarray, category: np.ndarray, cut: float) -> int:
+    """From IoU (unit, concept): the number of concepts that are some unit's best of their category, above the cut."""
+    parts = (iou[:, category == each] for each in np.unique(category))
+    return sum(len(np.unique(part.argmax(1)[part.max(1) > cut])) for part in parts)
 
 
 class Scores(ABC):

@@ -21,6 +21,7 @@ FALSE_DISCOVERIES = 0.1
 # Units and concepts both favour the middle of a photograph, so they meet more often than at random.
 _CENTRE_BIAS = 2
 _FIRST_DRAWS = 199  # which settle most units
+_TOGETHER = 64  # units that share their random pairings, so that the processor can score many at once
 
 
 class _Shown(NamedTuple):
@@ -42,32 +43,45 @@ class Significance(NamedTuple):
 
 @compiled
 def _best_iou(fired: np.ndarray, shown: _Shown, pairings: int, seed: int) -> np.ndarray:
-    """The best IoU, in each pairing, of a unit whose masks have the areas `fired`."""
+    """The best IoU (pairing, unit) of units whose masks have the areas `fired` (mask, unit), filled up with zeros."""
     starts, concepts, areas, present, category, totals, pixels = shown
-    order, best, state = np.arange(len(present)), np.zeros(pairings), np.uint64(seed)
-    shared, unit_areas = np.zeros(len(category), np.int64), np.zeros(present.shape[1], np.int64)
+    units, order, state = fired.shape[1], np.arange(len(present)), np.uint64(seed)
+    best, shared = np.zeros((pairings, units), np.float32), np.zeros((len(category), units), np.float32)
+    unit_areas, is_met = np.zeros((present.shape[1], units), np.float32), np.zeros(len(category), np.bool_)
 
     def draw(state: np.uint64, below: int) -> tuple[np.uint64, int]:
         """Knuth's linear congruential generator, since NumPy's would take most of the time."""
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
         return state, np.int64((state >> np.uint64(32)) * np.uint64(below) >> np.uint64(32))
 
+    largest = np.array([fired[place].max() for place in range(len(fired))])
     for pairing in range(pairings):
-        for place, area in enumerate(fired):
+        for place in range(len(fired)):
             state, step = draw(state, len(order) - place)  # a shuffle that stops when every mask has a partner
             image, order[place + step] = order[place + step], order[place]
             order[place] = image
-            for column in range(len(unit_areas)):
-                unit_areas[column] += area * present[image, column]
+            for kind in range(len(unit_areas)):
+                if present[image, kind]:
+                    for unit in range(units):
+                        unit_areas[kind, unit] += fired[place, unit]
             for mask in range(np.uint64(starts[image]), np.uint64(starts[image + 1])):
                 state, pixel = draw(state, pixels)
-                meet = pixel < _CENTRE_BIAS * max(area, areas[mask])
-                shared[np.uint64(concepts[mask])] += min(area, areas[mask]) * meet
-        for concept in range(len(category)):
-            both = shared[concept]
-            if both > 0:
-                best[pairing] = max(best[pairing], both / (unit_areas[category[concept]] + totals[concept] - both))
-        shared[:], unit_areas[:] = 0, 0
+                area, least, concept = (
+                    np.float32(areas[mask]),
+                    np.float32(pixel / _CENTRE_BIAS),
+                    np.uint64(concepts[mask]),
+                )
+                if max(largest[place], area) > least:
+                    is_met[concept] = True
+                    for unit in range(units):
+                        ours = fired[place, unit]
+                        shared[concept, unit] += min(ours, area) if max(ours, area) > least else np.float32(0)
+        for concept in np.flatnonzero(is_met):
+            kind, total = category[concept], np.float32(totals[concept])
+            for unit in range(units):
+                both, shared[concept, unit] = shared[concept, unit], 0
+                best[pairing, unit] = max(best[pairing, unit], np.divide(both, unit_areas[kind, unit] + total - both))
+        unit_areas[:], is_met[:] = 0, False
     return best
 
 
@@ -78,20 +92,27 @@ def significance(counts: Counts, shuffled: Shuffled | None, iou: np.ndarray, see
     shown = _Shown(masks.indptr, masks.indices, masks.data, counts.present, counts.category, totals, counts.pixels)
     real = shuffled.iou.max(2).mean(0) if shuffled else np.zeros(counts.units)
 
-    def test(unit: np.integer) -> tuple[float, float]:
-        start = np.random.SeedSequence([seed, int(unit), int(draws[unit])]).generate_state(1)[0]
-        best = _best_iou(fired.data[fired.indptr[unit] : fired.indptr[unit + 1]], shown, draws[unit], int(start))
-        if real[unit] > (mean := best.mean()) > 0:  # the spread of a count grows with the root of its mean
-            best = real[unit] + (best - mean) * np.sqrt(real[unit] / mean)
-        return (best >= iou[unit]).sum(), np.quantile(best, 0.95)
+    sizes = np.diff(fired.indptr)
 
-    (reached, chance), draws, units = (
-        np.zeros((2, counts.units)),
-        np.full(counts.units, min(pairings, _FIRST_DRAWS)),
-        np.arange(counts.units),
-    )
+    def test(group: np.ndarray) -> None:
+        areas = np.zeros((sizes[group].max(), _TOGETHER), np.float32)
+        for column, unit in zip(areas.T, group, strict=False):
+            column[: sizes[unit]] = fired.data[fired.indptr[unit] : fired.indptr[unit + 1]]
+        start = np.random.SeedSequence([seed, int(group[0]), int(draws[group[0]])]).generate_state(1)[0]
+        simulated = _best_iou(areas, shown, draws[group[0]], int(start))
+        for unit, best in zip(group, simulated.T.astype(np.float64), strict=False):
+            if real[unit] > (mean := best.mean()) > 0:  # the spread of a count grows with the root of its mean
+                best = real[unit] + (best - mean) * np.sqrt(real[unit] / mean)
+            # The simulation is in float32, whose rounding must not turn a tie into a win.
+            reached[unit], chance[unit] = (best >= iou[unit] * (1 - 1e-5)).sum(), np.quantile(best, 0.95)
+
+    reached, chance = np.zeros((2, counts.units))
+    draws, units = np.full(counts.units, min(pairings, _FIRST_DRAWS)), np.arange(counts.units)
     while len(units):
-        reached[units], chance[units] = np.array(list(track(threaded(test, units), "Shuffling", len(units)))).T
+        units = units[np.argsort(sizes[units], kind="stable")]
+        alike = [units[draws[units] == count] for count in np.unique(draws[units])]
+        groups = [each[start : start + _TOGETHER] for each in alike for start in range(0, len(each), _TOGETHER)]
+        list(track(threaded(test, groups), "Shuffling", len(groups)))
         q_value = stats.false_discovery_control((1 + reached) / (1 + draws))
         # p cannot fall below 1 / draws. Where that alone may hold a unit back among many, it gets more of them.
         is_limited = (reached < 3) & (q_value >= FALSE_DISCOVERIES) & (draws < 4 * counts.units / FALSE_DISCOVERIES)

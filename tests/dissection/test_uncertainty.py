@@ -99,7 +99,7 @@ def test_stability_is_the_share_of_resamples_that_the_label_wins(noisy):
 
 def test_q_values_correct_the_share_of_pairings_that_score_as_high(noisy, monkeypatch):
     pairings, table = np.linspace(0, 0.5, 99), noisy.units
-    monkeypatch.setattr(significance, "_best_iou", lambda *_: pairings)
+    monkeypatch.setattr(significance, "_best_iou", lambda fired, *_: pairings[:, None].repeat(fired.shape[1], 1))
     p_values = (1 + (pairings[:, None] >= table["iou"].to_numpy()).sum(0)) / 100
     table = noisy.assess(permutations=99)
     np.testing.assert_allclose(table["q_value"], stats.false_discovery_control(p_values))
