@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint unit lab refresh bench setup
+.PHONY: run test test-library test-notebooks lint unit lab refresh photographs bench setup
 
 run: setup
 	@$(BIN)/dissectlib run $(ARGS)
 
+# The two halves run side by side. Threads that wait must sleep, or they take the other half's core.
 test: lint
-	$(BIN)/pytest --nbval --nbval-current-env tests notebooks
+	OMP_WAIT_POLICY=PASSIVE $(MAKE) -j 2 test-library test-notebooks
+
+test-library: setup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests --ignore tests/test_notebook_tables.py
+
+test-notebooks: setup
+	$(BIN)/pytest -q --nbval --nbval-current-env notebooks tests/test_notebook_tables.py
 
 lint: setup
 	$(BIN)/ruff check .
@@ -23,6 +30,9 @@ lab: setup
 
 refresh: setup
 	$(BIN)/python scripts/refresh.py $(ARGS)
+
+photographs: setup
+	$(BIN)/python scripts/photographs.py $(ARGS)
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -12,6 +12,7 @@ from playwright.sync_api import sync_playwright
 import dissectlib as dl
 from benchmarks.measuring import real_or_demo, seconds
 from dissectlib import views
+from tests import lab
 
 # From a control's event to the frame that shows its answer.
 MOVE = """([id, value]) => new Promise((resolve) => {
@@ -50,4 +51,29 @@ def report():
     return f"first cards after {first:.2f} s (target 2); {filters}; {sizes}"
 
 
-ALL = {"report": report}
+# From a key on a slider to the new picture's being decoded.
+PRESS = """(cell) => new Promise((resolve) => {
+  const start = performance.now(), handles = cell.querySelectorAll(".noUi-handle");
+  const picture = cell.querySelector("img.widget-image");
+  picture.addEventListener("load", () => resolve(performance.now() - start), { once: true });
+  handles[0].dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight", bubbles: true }));
+})"""
+
+
+def jupyterlab():
+    """The median and the slowest of five moves of a widget's first slider, in the notebooks with their defaults."""
+    widgets = {"01": ["concept_browser"], "02": ["threshold_explorer"], "03": ["overlap_explorer", "unit_browser"]}
+    figures = []
+    with tempfile.TemporaryDirectory() as folder, lab.server(Path(folder)) as address, chromium() as page:
+        for number, names in widgets.items():
+            notebook = lab.Notebook(page, Path(folder), number)
+            notebook.open(address)
+            notebook.command("notebook:run-all-cells")
+            for name in names:
+                cell = notebook.cell(f"views.{name}")
+                times = [page.wait_for_timeout(500) or cell.evaluate(PRESS) for _ in range(5)]
+                figures.append(f"{name.replace('_', ' ')} {np.median(times):.0f} ({max(times):.0f})")
+    return ", ".join(figures) + " ms (target 300)"
+
+
+ALL = {function.__name__: function for function in (report, jupyterlab)}

@@ -44,7 +44,7 @@ def _run(*arguments):
 
 
 def notebooks():
-    return "the defaults (targets: the report after 180 s, all after 1,320)" + _run()
+    return "the defaults (targets: the report after 120 s, all after 1,200)" + _run()
 
 
 def crowded():

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dissectlib.dissection.dissect import dissect
     from dissectlib.dissection.given import dissect_maps
     from dissectlib.dissection.netdissect import read_netdissect
-    from dissectlib.dissection.published import published
+    from dissectlib.dissection.published import on_photographs, published
     from dissectlib.dissection.result import Dissection
     from dissectlib.effects.ablation import ablate, predict
     from dissectlib.effects.firing import firing_units
@@ -62,6 +62,7 @@ __all__ = [
     "match_units",
     "merge_labels",
     "name_units",
+    "on_photographs",
     "planted_network",
     "predict",
     "published",
@@ -85,7 +86,7 @@ _HOMES = {
     "dissection.dissect": ["dissect"],
     "dissection.given": ["dissect_maps"],
     "dissection.netdissect": ["read_netdissect"],
-    "dissection.published": ["published"],
+    "dissection.published": ["on_photographs", "published"],
     "dissection.result": ["Dissection"],
     "effects.ablation": ["ablate", "predict"],
     "effects.firing": ["firing_units"],

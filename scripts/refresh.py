@@ -35,7 +35,8 @@ if __name__ == "__main__":
             sys.exit(status)
         for path in Path(folder).glob("notebooks/*.ipynb"):
             store(path)
-        shutil.copytree(Path(folder) / "figures", ROOT / "figures", dirs_exist_ok=True)
+        for path in [*Path(folder).glob("figures/*.png"), *Path(folder).glob("figures/*.jpg")]:
+            shutil.copy(path, ROOT / "figures")
         for name in yaml.safe_load((EXPECTED / "tolerances.yaml").read_text()):
             if (table := Path(folder) / "tables" / f"{name}.csv").exists():
                 shutil.copy(table, EXPECTED)

@@ -56,8 +56,9 @@ def broden_mini(data):
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=60_000)  # no test is timed, and the machine may be busy
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 

@@ -56,3 +56,10 @@ def test_every_network_with_a_labelled_task_beats_chance(table):
 def test_the_planted_skews_are_recovered(table):
     planted = table("bias_planted")
     assert planted["planted_ratio"].corr(planted["found_ratio"]) > 0.8
+
+
+def test_every_chart_lies_beside_its_vector_files_and_its_table(table, notebook_out):
+    table("units")
+    charts = list(notebook_out.glob("figures/*.png"))
+    assert charts
+    assert [c.stem for c in charts if not all(c.with_suffix(end).exists() for end in (".svg", ".pdf", ".csv"))] == []

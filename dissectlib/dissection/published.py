@@ -1,4 +1,4 @@
-"""Figures from Bau, Zhou, Khosla, Oliva and Torralba (2017) and the results that they released."""
+"""Figures to set beside your own: those of Bau et al. (2017), and ours on real photographs."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import pandas as pd
 
 from dissectlib.errors import InputError
 
-_TABLES = Path(__file__).with_name("figures")
+PHOTOGRAPHS = Path(__file__).with_name("photographs")  # which scripts/photographs.py writes
 
 
 def published(table: str) -> pd.DataFrame:
@@ -16,6 +16,19 @@ def published(table: str) -> pd.DataFrame:
         table: "counts" for the detectors of each network, "statistics" or "pixels" for Broden's concepts, or "raters"
             for the human evaluation of their Table 3.
     """
-    if table not in (names := sorted(path.stem for path in _TABLES.glob("*.csv"))):
-        raise InputError(f"There is no published table {table!r}. There are: {', '.join(names)}.")
-    return pd.read_csv(_TABLES / f"{table}.csv")
+    return _read(Path(__file__).with_name("figures"), table, "published table")
+
+
+def on_photographs(table: str) -> pd.DataFrame:
+    """Give a table that a notebook wrote when we ran it on about 3,000 real photographs, with its default networks.
+
+    Args:
+        table: The name under which the notebook writes it, such as "detectors" or "rotation".
+    """
+    return _read(PHOTOGRAPHS, table, "table on real photographs named")
+
+
+def _read(folder: Path, table: str, kind: str) -> pd.DataFrame:
+    if table not in (names := sorted(path.stem for path in folder.glob("*.csv"))):
+        raise InputError(f"There is no {kind} {table!r}. There are: {', '.join(names)}.")
+    return pd.read_csv(folder / f"{table}.csv")

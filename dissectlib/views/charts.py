@@ -135,7 +135,7 @@ def plot_counts(
         right.set_yticks([])
     marks, doubts = [], table.get("beyond_chance", pd.Series(True, table.index)).eq(False)
     for axes, column in zip(panels, ("unique_detectors", "detector_units"), strict=False):
-        ends = table.get(f"{column}_high", table[column])
+        ends = table.get(f"{column}_high", table[column]).fillna(table[column])
         if f"{column}_low" in table:
             axes.hlines(rows, table[f"{column}_low"], ends, color=INK, linewidth=1.2)
         if f"chance_{column}" in table:

@@ -25,7 +25,11 @@ class Explorer(ipywidgets.VBox):
         super().__init__([ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"}), self.picture])
         self.redraw()
 
-    def redraw(self, _change: object = None) -> None:
+    def redraw(self, change: Any = None) -> None:
+        page = self.controls.get("page")
+        if change and page and change["owner"] is not page and page.value != 1:
+            page.value = 1  # another list starts at its beginning, and that redraws
+            return
         try:
             picture = self.draw(**{name: each.value for name, each in self.controls.items() if hasattr(each, "value")})
         except InputError as error:  # something typed or uploaded; any other exception is ours, and is raised
@@ -46,3 +50,14 @@ def slider(count: int, value: int = 0, first: int = 0) -> ipywidgets.IntSlider:
 
 def choice(options: Any, value: Any = None) -> ipywidgets.Dropdown:
     return ipywidgets.Dropdown(options=list(options), **({} if value is None else {"value": value}))
+
+
+class Pager(ipywidgets.IntSlider):
+    """A slider that has as many pages as the table last given to it."""
+
+    def __init__(self) -> None:
+        super().__init__(1, min=1, max=1)
+
+    def rows(self, table: Any, size: int = 6) -> Any:
+        self.max = max(1, -(-len(table) // size))
+        return table.iloc[(self.value - 1) * size : self.value * size]

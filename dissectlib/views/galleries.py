@@ -10,14 +10,16 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.loading import load_concepts
 from dissectlib.concepts.names import plain
 from dissectlib.dissection.result import Dissection
 from dissectlib.labels import LabelTables
-from dissectlib.maps.maps import Maps
+from dissectlib.maps.maps import Maps, load_maps
+from dissectlib.networks.small import planted_network
 from dissectlib.study.phrases import read_phrases
 from dissectlib.views.charts import CATEGORY_COLORS, GREY, category_color, finished, in_order
-from dissectlib.views.heat import require_source, strength
-from dissectlib.views.pictures import Strip, check_scale, glow, highlight, painted, sheet
+from dissectlib.views.heat import one_map, require_source, strength
+from dissectlib.views.pictures import Strip, check_scale, glow, heat, highlight, painted, scaled, sheet
 
 
 def show_samples(concepts: ConceptSet, *, count: int = 8, seed: int = 0, scale: int = 1) -> Image.Image:
@@ -114,24 +116,53 @@ def show_units(
     return sheet(strips, columns=columns, heading=heading, scale=scale)
 
 
+def _overlap(image: np.ndarray, fired: np.ndarray, truth: np.ndarray, side: int = 148) -> tuple[Image.Image, str]:
+    regions = {CATEGORY_COLORS["texture"]: fired, CATEGORY_COLORS["object"]: truth, "#ffffff": fired & truth}
+    return painted(image, regions, side), f"{(fired & truth).sum():,} / {(fired | truth).sum():,} px"
+
+
 def overlap_sheet(
     result: Dissection, maps: Any, unit: int, concept: str, concepts: ConceptSet, count: int
 ) -> Image.Image:
-    concept = concepts.find(concept)
+    """Only images that the IoU counts are shown."""
+    concept = concept if concept in result.iou else concepts.find(concept)
     column = list(result.concept_table["name"]).index(concept)
-    largest = np.argsort(-result.counts.concept_areas[:, [column]].toarray()[:, 0], kind="stable")
+    areas, category = result.counts.concept_areas[:, [column]].toarray()[:, 0], result.concept_table["category"][column]
+    largest, top = np.argsort(-areas, kind="stable")[: np.count_nonzero(areas)], result.top.images[unit]
+    counted = top[result.counts.present[top, result.counts.category[column]]]
 
     def tile(image: int) -> tuple[Image.Image, str]:
-        fired = result.geometry.upsample(maps[image][unit]) > result.thresholds[unit]
-        truth = concepts.masks(image).get(concept, np.zeros_like(fired))
-        regions = {CATEGORY_COLORS["texture"]: fired, CATEGORY_COLORS["object"]: truth, "#ffffff": fired & truth}
-        return painted(concepts.image(image), regions, 148), f"{(fired & truth).sum():,} / {(fired | truth).sum():,} px"
+        fired = result.geometry.upsample(one_map(maps, image, unit)) > result.thresholds[unit]
+        return _overlap(concepts.image(image), fired, concepts.masks(image).get(concept, np.zeros_like(fired)))
 
-    tiles = [[tile(image) for image in images[:count]] for images in (result.top_images(unit)["image"], largest)]
-    key = "Orange: the unit only. Blue: the concept only. White: both."
-    shown = plain(concept, result.concept_table["category"][column])
-    first = f"Unit {unit} and {shown}: IoU {result.iou[concept][unit]:.3f}. On the unit's top images. {key}"
-    return sheet([Strip(first, tiles[0]), Strip("On the images with most of the concept", tiles[1])])
+    heading = f"Unit {unit} and {plain(concept, category)}: IoU {result.iou[concept][unit]:.3f}. "
+    heading += "Orange: the unit only. Blue: the concept only. White: both."
+    left_out = f" ({len(top) - len(counted)} of the top {len(top)} have no {category} labels, and do not count)"
+    titles = "On the unit's top images" + left_out * (len(counted) < len(top)), "On the images with most of the concept"
+    strips = [Strip(title, list(map(tile, own[:count]))) for title, own in zip(titles, (counted, largest), strict=True)]
+    return sheet(strips, heading=heading, least_width=720)
+
+
+def show_method() -> Image.Image:
+    """Draw the steps of Network Dissection, for a unit that was written to detect yellow, on the teaching set."""
+    maps = load_maps(planted_network(), load_concepts("demo", count=100), quantile=0.02)
+    result, strips = maps.dissection, list[Strip]()
+    label, iou, threshold = result.units.loc[0, ["label", "iou", "threshold"]]
+    for image, fired in zip(result.top.images[0, :2], result.top_masks(0), strict=False):
+        pixels, truth = maps.concepts.image(image), maps.concepts.masks(image).get(label, np.zeros_like(fired))
+        photograph = Image.fromarray(scaled(pixels, 180))
+        tiles = [
+            (photograph, "1. An image"),
+            (heat(maps[int(image), 0], 0, 1.5 * threshold, photograph), "2. One unit's response"),
+            (highlight(pixels, fired, 180), "3. Where it is strongest"),
+            (highlight(pixels, truth, 180), f"4. What is marked {plain(label)}"),
+            (_overlap(pixels, fired, truth, 180)[0], "5. Their overlap, in white"),
+        ]
+        strips.append(Strip("", tiles))
+    heading = (
+        f"Over all the images, this unit overlaps best with “{plain(label)}” (score {iou:.2f}), so that is its label."
+    )
+    return sheet(strips, heading=heading)
 
 
 def show_grids(grids: Mapping[str, np.ndarray], *, ax: Axes | Sequence[Axes] | None = None) -> Figure:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import ipywidgets
 import numpy as np
 import pandas as pd
 from PIL import Image
 
+from dissectlib.counting.blocks import read_block
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
 from dissectlib.maps.maps import Maps
@@ -24,13 +26,20 @@ def strength(maps: Maps, image: int, unit: int, size: tuple[int, int]) -> np.nda
     return maps.geometry(size).upsample((grid - grid.min()) / np.ptp(grid) if np.ptp(grid) else grid * 0 + 1).clip(0, 1)
 
 
-def require_source(maps: Maps | None, result: Dissection) -> None:
-    unit = np.argmax(result.top.peaks[:, 0])
-    if maps and not (
-        maps.shape[:2] == (result.counts.images, result.counts.units)
-        and np.isclose(maps[int(result.top.images[unit, 0]), unit].max(), result.top.peaks[unit, 0], rtol=0.01)
+def one_map(maps: Any, image: int, unit: int) -> np.ndarray:
+    """From anything that can be sliced by image."""
+    return np.atleast_2d(read_block(maps, range(image, image + 1))[0, unit])
+
+
+def require_source(maps: Any, result: Dissection) -> None:
+    unit = int(np.argmax(result.top.peaks[:, 0]))
+    if maps is not None and not (
+        tuple(maps.shape[:2]) == (result.counts.images, result.counts.units)
+        and np.isclose(one_map(maps, result.top.images[unit, 0], unit).max(), result.top.peaks[unit, 0], rtol=0.01)
     ):
-        raise InputError(f"{maps} are not the maps that {result.layer} was dissected from.")
+        raise InputError(
+            f"These are not the maps that {result.layer} was dissected from. Give those, or dissect these."
+        )
 
 
 def show_heat_maps(

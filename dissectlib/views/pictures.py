@@ -84,7 +84,9 @@ def check_scale(scale: int) -> None:
         raise InputError(f"scale is {scale}, but must be a whole number from 1 to 8.")
 
 
-def sheet(strips: Sequence[Strip], *, columns: int = 1, heading: str = "", scale: int = 1) -> Image.Image:
+def sheet(
+    strips: Sequence[Strip], *, columns: int = 1, heading: str = "", scale: int = 1, least_width: int = 0
+) -> Image.Image:
     """Titled strips of tiles, in columns. `scale` enlarges the text and the gaps; the tiles come at their own size."""
     line, gap = _LINE * scale, _GAP * scale
     heading = heading or ("" if strips else "Nothing to show.")
@@ -95,7 +97,7 @@ def sheet(strips: Sequence[Strip], *, columns: int = 1, heading: str = "", scale
     height = max((picture.height for picture, _ in tiles), default=0) + line * any(text for _, text in tiles) + titled
     height += 8 * scale if titled else gap
     width = max(sum(picture.width + gap for picture, _ in row) or 640 * scale * (not tiles) for row in rows)
-    width += 16 * scale * (columns > 1)
+    width = max(width + 16 * scale * (columns > 1), least_width)
     page = Image.new("RGB", (width * min(columns, len(strips)), top + height * -(-len(strips) // columns)), "white")
     pen = ImageDraw.Draw(page)
     _write(pen, 0, 2 * scale, heading, 13 * scale, page.width)

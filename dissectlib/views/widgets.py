@@ -1,7 +1,6 @@
 """The notebooks' interactive views."""
 
 import functools
-import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,35 +10,35 @@ import pandas as pd
 from PIL import Image
 
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.concepts.names import plain
-from dissectlib.concepts.pictures import read_photograph
+from dissectlib.concepts.names import plain, resolve
 from dissectlib.counting.blocks import blockwise
 from dissectlib.counting.thresholds import rank_of_threshold
 from dissectlib.dissection.given import maps_geometry
 from dissectlib.dissection.result import Dissection
-from dissectlib.dissection.scores import CUT
-from dissectlib.effects.firing import PhotographReader
+from dissectlib.dissection.scores import CUT, check_cut
 from dissectlib.errors import InputError, nearest
 from dissectlib.maps.rotation import Rotation
-from dissectlib.networks.devices import Device
-from dissectlib.networks.loading import Model
 from dissectlib.views.charts import GREY, category_color, in_order
-from dissectlib.views.controls import Explorer, choice, slider
+from dissectlib.views.controls import Explorer, Pager, choice, slider
 from dissectlib.views.galleries import overlap_sheet, unit_strip
+from dissectlib.views.heat import require_source
 from dissectlib.views.pictures import Strip, heat, highlight, scaled, sheet
-
-_PAGE = 6
-
-
-def _page(table: Any, page: int, size: int = _PAGE) -> Any:
-    """A page of a table's rows. Past the end, it is the last page."""
-    start = min(page - 1, max(len(table) - 1, 0) // size) * size
-    return table.iloc[start : start + size]
 
 
 def _threshold(values: np.ndarray, quantile: float) -> float:
     rank = rank_of_threshold(quantile, values.size)
     return float(np.partition(values, -rank, axis=None)[-rank])
+
+
+def _own_sets(results: Mapping[str, Dissection], concepts: ConceptSet | None) -> dict[str, ConceptSet]:
+    """The set that each result was computed on. The one that is given must be that of some result."""
+    marks = {name: str(result.settings["data"]["fingerprint"]) for name, result in results.items()}
+    is_used = isinstance(concepts, ConceptSet) and concepts.fingerprint() in marks.values()
+    sets = {concepts.fingerprint(): concepts} if concepts and is_used else {}
+    for name, mark in marks.items():
+        if mark not in sets:
+            sets[mark] = results[name].photographs(None if is_used else concepts)
+    return {name: sets[mark] for name, mark in marks.items()}
 
 
 def concept_browser(concepts: ConceptSet) -> Explorer:
@@ -51,18 +50,19 @@ def concept_browser(concepts: ConceptSet) -> Explorer:
     areas = concepts.areas
     names = areas.drop_duplicates("concept").sort_values("concept").set_index("concept")["category"]
     options = [(f"{plain(n, c)} ({c})", n) for c in in_order(list(names.unique())) for n in names.index[names == c]]
+    pager = Pager()
 
     def draw(concept: str | None, page: int) -> Image.Image:
         images = areas.loc[areas["concept"] == concept, "image"]
         if concept is None:
             return sheet([], heading=f"{concepts.name} has no concepts.")
         tiles = [
-            (highlight(concepts.image(i), concepts.masks(i)[concept], 148), f"image {i}") for i in _page(images, page)
+            (highlight(concepts.image(i), concepts.masks(i)[concept], 148), f"image {i}") for i in pager.rows(images)
         ]
         title = f"{plain(concept, names[concept])}: in {len(images):,} images"
         return sheet([Strip(title, tiles, category_color(names[concept]))])
 
-    return Explorer("Concept browser", draw, concept=choice(options), page=slider(20, 1, 1))
+    return Explorer("Concept browser", draw, concept=choice(options), page=pager)
 
 
 def threshold_explorer(maps: Any, concepts: ConceptSet, *, unit: int = 0, quantile: float = 0.005) -> Explorer:
@@ -90,8 +90,13 @@ def threshold_explorer(maps: Any, concepts: ConceptSet, *, unit: int = 0, quanti
             ),
             (highlight(image, mask, 224), f"above T: {mask.mean():.1%} of the image"),
         ]
+        above = (values > threshold).mean()
+        ties = f" ({quantile:.2%} were asked for, but many equal T)" * bool(
+            (values == threshold).sum() > 1 and above < 0.98 * quantile
+        )
         return sheet(
-            [Strip(f"Unit {unit}: the top {quantile:.2%} of its activations lie above T = {threshold:.3g}", tiles)]
+            [Strip(f"Unit {unit}: {above:.2%} of its activations lie above T = {threshold:.3g}{ties}", tiles)],
+            least_width=720,
         )
 
     share = ipywidgets.FloatLogSlider(quantile, min=-4, max=-0.3, step=0.05, readout_format=".4f")
@@ -108,6 +113,7 @@ def overlap_explorer(result: Dissection, maps: Any, *, concepts: ConceptSet | No
         maps: The maps that it was made from, as `Maps` or an array.
         concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
     """
+    require_source(maps, result)
     photographs, best = result.photographs(concepts), result.iou.to_numpy().argmax(1)
     names = list(result.concept_table["name"])
 
@@ -120,14 +126,20 @@ def overlap_explorer(result: Dissection, maps: Any, *, concepts: ConceptSet | No
     )
 
 
-def unit_browser(results: Mapping[str, Dissection], *, concepts: ConceptSet | None = None) -> Explorer:
+def unit_browser(
+    results: Mapping[str, Dissection], *, concepts: ConceptSet | None = None, cut: float = CUT
+) -> Explorer:
     """Search and filter the units of some layers, and move the IoU cut.
 
     Args:
         results: `Dissection`s, by the name of their layer.
         concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
+        cut: The IoU above which a unit is a detector, from 0 to 1.
     """
-    known = {name: (result.units, result.photographs(concepts)) for name, result in results.items()}
+    check_cut(cut)
+    sets = _own_sets(results, concepts)
+    known = {name: (result.units, sets[name]) for name, result in results.items()}
+    pager = Pager()
 
     def draw(layer: str, search: str, category: str, cut: float, page: int) -> Image.Image:
         units, photographs = known[layer]
@@ -137,7 +149,7 @@ def unit_browser(results: Mapping[str, Dissection], *, concepts: ConceptSet | No
             for unit, label in units["label"].fillna("").items()
         ]
         found = units[np.array(fits) & (units["iou"] > cut) & ((units["category"] == category) | (category == "all"))]
-        shown = _page(found.sort_values("iou", ascending=False), page).index
+        shown = pager.rows(found.sort_values("iou", ascending=False)).index
         strips = [unit_strip(results[layer], units, unit, photographs, 4) for unit in shown]
         return sheet(strips, columns=2, heading=f"{len(found):,} of {len(units):,} units match")
 
@@ -148,8 +160,8 @@ def unit_browser(results: Mapping[str, Dissection], *, concepts: ConceptSet | No
         layer=choice(results, list(results)[-1]),
         search=ipywidgets.Text(placeholder="a label, or a unit's number"),
         category=choice(categories),
-        cut=ipywidgets.FloatSlider(CUT, min=0, max=0.4, step=0.005, readout_format=".3f"),
-        page=slider(-(-max(len(units) for units, _ in known.values()) // _PAGE), 1, 1),
+        cut=ipywidgets.FloatSlider(cut, min=0, max=max(0.4, cut), step=0.001, readout_format=".3f"),
+        page=pager,
     )
 
 
@@ -181,32 +193,37 @@ def rotation_explorer(
 
 
 def detector_finder(
-    results: Mapping[str, Dissection], *, concept: str | None = None, concepts: ConceptSet | None = None
+    results: Mapping[str, Dissection],
+    *,
+    concept: str | None = None,
+    concepts: ConceptSet | None = None,
+    cut: float = CUT,
 ) -> Explorer:
     """Pick a concept, and see its best unit in each of several layers or networks.
 
     Args:
-        results: `Dissection`s on one set, by the names to show.
+        results: `Dissection`s, by the names to show.
         concept: The concept shown at first.
         concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
+        cut: The IoU above which a unit is a detector, from 0 to 1.
     """
-    first = next(iter(results.values()))
-    photographs, tables = first.photographs(concepts), {name: (r.units, r.iou) for name, r in results.items()}
+    check_cut(cut)
+    sets, tables = _own_sets(results, concepts), {name: (r.units, r.iou) for name, r in results.items()}
+    options = sorted({name for _, iou in tables.values() for name in iou.columns})
 
     def draw(concept: str) -> Image.Image:
         strips = []
         for name, (units, iou) in tables.items():
+            if concept not in iou:
+                strips.append(Strip(f"not in its set: {name}", [], GREY))
+                continue
             unit, score = iou[concept].idxmax(), iou[concept].max()
-            strip = unit_strip(
-                results[name], units, unit, photographs, 2, f"IoU {score:.2f}, unit {unit}: {name}", side=136
-            )
-            strips.append(
-                strip._replace(color=strip.color if score > CUT and units["label"][unit] == concept else GREY)
-            )
+            strip = unit_strip(results[name], units, unit, sets[name], 2, f"IoU {score:.2f}, unit {unit}: {name}", 136)
+            strips.append(strip if score > cut and units["label"][unit] == concept else strip._replace(color=GREY))
         return sheet(strips, columns=4)
 
     return Explorer(
-        "Detector finder", draw, concept=choice(sorted(first.iou.columns), concept and photographs.find(concept))
+        "Detector finder", draw, concept=choice(options, concept and resolve(concept, options, "These results' set"))
     )
 
 
@@ -221,18 +238,19 @@ def word_finder(result: Dissection, names: pd.DataFrame, *, concepts: ConceptSet
     photographs, units = result.photographs(concepts), result.units
     places = names["words"].explode().dropna().rename("word").to_frame()
     places["place"] = places.groupby(level=0).cumcount()
+    pager = Pager()
 
     def draw(word: str, page: int) -> Image.Image:
         found = places[places["word"] == " ".join(word.lower().split())].sort_values("place", kind="stable")
         if found.empty:
             raise InputError(f"No filter has the word {word!r}. The nearest are: {nearest(word, set(places['word']))}.")
-        titles = {unit: f"unit {unit}: {', '.join(names['words'][unit][:5])}" for unit in _page(found, page).index}
+        titles = {unit: f"unit {unit}: {', '.join(names['words'][unit][:5])}" for unit in pager.rows(found).index}
         return sheet(
             [unit_strip(result, units, unit, photographs, 4, title) for unit, title in titles.items()], columns=2
         )
 
     word = ipywidgets.Text(next(iter(names["word"].mode()), ""))
-    return Explorer("Word finder", draw, word=word, page=slider(20, 1, 1))
+    return Explorer("Word finder", draw, word=word, page=pager)
 
 
 def group_browser(
@@ -253,58 +271,15 @@ def group_browser(
         caveat: A line to show above the pictures.
     """
     photographs, units = result.photographs(concepts), result.units
+    pager = Pager()
 
     def draw(favours: str, page: int) -> Image.Image:
         strips = []
-        for unit, row in _page(filters[filters["favours"] == favours], page).iterrows():
+        for unit, row in pager.rows(filters[filters["favours"] == favours]).iterrows():
             rates = f"{row['first_rate']:.0%} against {row['second_rate']:.0%}"
             doubt = "" if row["reported"] else " (may be chance)"
             title = f"unit {unit}, {rates}{doubt}: {', '.join(names['words'][unit][:3])}"
             strips.append(unit_strip(result, units, unit, photographs, 4, title))
         return sheet(strips, columns=2, heading=caveat)
 
-    return Explorer("Group browser", draw, favours=choice(sorted(set(filters["favours"]))), page=slider(20, 1, 1))
-
-
-def photograph_explorer(
-    result: Dissection, *, example: np.ndarray | None = None, network: Model | None = None, device: Device = None
-) -> Explorer:
-    """Upload a photograph, and see which labelled units fire on it and where.
-
-    Args:
-        result: A `Dissection`, which gives the thresholds and the labels.
-        example: A photograph to show until then, as uint8 RGB of shape (height, width, 3).
-        network: The network that was dissected. By default it is loaded again from the name in the result.
-        device: A torch device. By default, CUDA where there is one.
-    """
-    read = PhotographReader(result, network, device)
-
-    def draw(upload: tuple[dict[str, Any], ...]) -> Image.Image:
-        if upload:
-            photograph = read_photograph(_Upload(upload[0]["content"], upload[0]["name"]))[0]
-        elif example is None:
-            return sheet([], heading="Upload a photograph.")
-        else:
-            photograph = Image.fromarray(example)
-        photograph.thumbnail((512, 512))
-        pixels, fired = np.asarray(photograph), read(photograph, CUT)
-        widest = fired.drop_duplicates("label").head(5)
-        tiles = [
-            (highlight(pixels, row["mask"], 148), f"{plain(row['label'], row['category'])} (unit {unit})")
-            for unit, row in widest.iterrows()
-        ]
-        title = f"{len(fired)} detectors of {result.layer} fire; the widest for each label is shown"
-        return sheet([Strip(title, [(Image.fromarray(scaled(pixels, 148)), "the photograph"), *tiles])])
-
-    return Explorer("Photograph explorer", draw, upload=ipywidgets.FileUpload(accept="image/*", description="Upload"))
-
-
-class _Upload(io.BytesIO):
-    """Bytes that messages can name."""
-
-    def __init__(self, content: bytes, name: str) -> None:
-        super().__init__(content)
-        self.name = name
-
-    def __str__(self) -> str:
-        return self.name
+    return Explorer("Group browser", draw, favours=choice(sorted(set(filters["favours"]))), page=pager)

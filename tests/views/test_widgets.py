@@ -2,24 +2,18 @@
 
 import base64
 import datetime
-import os
 import re
-import subprocess
-import sys
-import time
 
-import nbformat
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import expect
 
 import dissectlib as dl
 from dissectlib import views
 from dissectlib.views import pictures
 from dissectlib.views.controls import Explorer, slider
-from dissectlib.workbook.notebooks import packaged_workbook
-from tests import nets
+from tests import nets, sets
 
 
 def upload(name, content):
@@ -53,7 +47,7 @@ def test_widgets_say_what_is_true(network, concepts, result, written):
     text = after(views.overlap_explorer(result, maps), unit=2, concept="dog")
     fired, truth = result.top_masks(2)[0], concepts.masks(result.top_images(2)["image"][0]).get("dog", False)
     assert f"Unit 2 and dog: IoU {result.iou['dog'][2]:.3f}" in text
-    assert f"both. | {(fired & truth).sum()} / {(fired | truth).sum()} px" in text
+    assert f"| {(fired & truth).sum()} / {(fired | truth).sum()} px" in text
 
     cut = units["iou"].nlargest(3).iloc[-1]
     text = after(views.unit_browser({"second": result}), cut=cut)
@@ -106,39 +100,58 @@ def test_a_callback_that_raises_fails():
         widget.controls["step"].value = 1
 
 
-@pytest.fixture
-def lab(tmp_path):
-    """The address of a JupyterLab on loopback that serves tmp_path."""
-    private = {f"JUPYTER{name}_DIR": str(tmp_path / ".jupyter") for name in ("_CONFIG", "_RUNTIME", "LAB_WORKSPACES")}
-    offline = ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
-    offline += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", *offline]
-    with subprocess.Popen(
-        [*command, "--LabApp.expose_app_in_browser=True"], cwd=tmp_path, env=os.environ | private
-    ) as server:
-        while server.poll() is None and not (files := list(tmp_path.glob(".jupyter/jpserver-*-open.html"))):
-            time.sleep(0.2)
-        facts = pd.read_json(str(files[0]).replace("-open.html", ".json"), typ="series")
-        yield f"{facts['url']}lab/tree/{{}}?token={facts['token']}"
-        server.terminate()
+def test_the_overlap_explorer_paints_only_what_iou_counts_also_after_a_rotation(network, concepts, written):
+    turned = dl.Rotation(6).apply(dl.capture(network, concepts, layers=["second"])["second"], 1)
+    result = dl.dissect_maps(turned, concepts, quantile=0.1)
+    explorer, column = views.overlap_explorer(result, turned), list(result.iou).index("ear")
+    written.clear()
+    explorer.controls["concept"].value = "ear"
+    unit, counted = explorer.controls["unit"].value, result.counts.present[:, result.counts.category[column]]
+    top = [image for image in result.top.images[unit] if counted[image]]
+    assert 0 < len(top) < len(result.top.images[unit])
+    shared = result.counts.intersections_of(unit).toarray()[top[:6], column]
+    assert [int(text.split()[0]) for text in written if text.endswith(" px")][: len(shared)] == list(shared)
+    assert "do not count" in " ".join(written)
+    with pytest.raises(dl.InputError, match="not the maps"):
+        views.overlap_explorer(result, turned[:] + 5)
 
 
-@pytest.mark.slow
-def test_a_slider_in_jupyterlab(page, lab, tmp_path, small_demo):
-    notebook = nbformat.read(packaged_workbook() / "notebooks" / "02_activation_capture.ipynb", 4)
-    notebook.cells.insert(2, nbformat.v4.new_code_cell(f"data, limit = {str(small_demo)!r}, 40"))
-    nbformat.write(notebook, tmp_path / "02.ipynb")
-    page.goto(lab.format("02.ipynb"))
-    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'")
-    page.set_default_timeout(180_000)
-    page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => null)")
-    place = next(i for i, cell in enumerate(notebook.cells) if "threshold_explorer" in cell.source)
-    page.evaluate(f"jupyterapp.shell.currentWidget.content.scrollToItem({place}, 'center')")
+def test_each_result_is_shown_on_its_own_set(result, concepts, tmp_path, written):
+    folder, maps = sets.dots(tmp_path / "dots")
+    results = {"one": result, "other": dl.dissect_maps(maps, folder)}
+    views.detector_finder(results, concept="ear", concepts=concepts)
+    assert "not in its set: other" in written
+    sets.save(next((folder / "images").glob("*.png")), np.zeros((32, 32, 3), np.uint8))
+    with pytest.raises(dl.InputError, match="changed since"):
+        views.detector_finder(results, concepts=concepts)
 
-    picture = page.locator("img.widget-image")
-    before = picture.screenshot()
-    source = picture.get_attribute("src")
-    page.locator(".widget-slider", has_text="quantile").locator(".noUi-base").click(position={"x": 120, "y": 2})
-    expect(picture).not_to_have_attribute("src", source, timeout=30_000)
-    assert picture.screenshot() != before
-    assert page.locator("[data-mime-type='application/vnd.jupyter.error']").count() == 0
+
+def test_the_threshold_explorer_gives_the_true_share_where_values_tie(concepts, written):
+    maps = np.zeros((len(concepts), 1, 4, 4))
+    maps[0, 0, 0, 0] = 1
+    views.threshold_explorer(maps, concepts, quantile=0.2)
+    assert f"Unit 0: {1 / maps.size:.2%} of its activations lie above T = 0 (20.00% were" in " ".join(written)
+
+
+def test_there_are_as_many_pages_as_the_list_fills(concepts):
+    browser = views.concept_browser(concepts)
+    for name in ("red-c", "ear"):
+        browser.controls["concept"].value = name
+        assert (browser.controls["page"].value, browser.controls["page"].max) == (
+            1,
+            -(-len(concepts.images_of(name)) // 6),
+        )
+        browser.controls["page"].value = 99
+
+
+def test_widgets_follow_the_cut_and_an_uploads_title_is_true(network, concepts, result, written):
+    assert views.unit_browser({"second": result}, cut=0.9).controls["cut"].value == 0.9
+    explorer = views.photograph_explorer(result, example=concepts.image(3), network=network, cut=0.9)
+    assert "0 detectors of second fire (IoU > 0.9)" in written
+    explorer.controls["upload"].value = upload("a.jpg", b"\0\0\0\x18ftypheic" + bytes(200))
+    assert "HEIC" in " ".join(written)
+    finders = [
+        views.detector_finder({"a": result}, concept=result.units["label"][result.units["iou"].idxmax()], cut=x)
+        for x in (0, 0.9)
+    ]
+    assert finders[0].picture.value != finders[1].picture.value

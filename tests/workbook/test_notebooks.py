@@ -1,5 +1,6 @@
 """The committed notebooks, and the ways in which nbval and papermill could pass them unchecked."""
 
+import itertools
 import re
 import shutil
 import subprocess
@@ -33,12 +34,45 @@ def test_it_is_stored_run_and_clean(notebook):
 def test_it_asks_a_question_and_ends_with_limits_and_solved_exercises(notebook):
     cells = nbformat.read(notebook.path, 4).cells
     assert notebook.title.endswith("?")
-    assert re.findall("^## (.*)", "\n".join(cell.source for cell in cells), re.MULTILINE)[-2:] == [
+    assert re.findall("^## (.*)", "\n".join(cell.source for cell in cells), re.MULTILINE)[-3:] == [
+        "What we found",
         "Limits",
         "Exercises",
     ]
     solutions = [cell for cell in cells if "solution" in cell.metadata.get("tags", [])]
     assert [cell.metadata.jupyter.source_hidden for cell in solutions] in ([True] * 2, [True] * 3)
+    assert all([output.text[:22] for output in cell.outputs] == ["There is no answer yet"] for cell in solutions)
+    assert all(words in " ".join(cell.source for cell in cells[:3]) for words in ("**You need**", "**You will be able"))
+
+
+@each
+def test_every_figure_is_followed_by_prose_and_only_live_cells_speak_of_widgets(notebook):
+    cells = nbformat.read(notebook.path, 4).cells
+    for cell, following in itertools.pairwise(cells):
+        if any(kind.startswith("image/") for output in cell.get("outputs", []) for kind in output.get("data", {})):
+            assert following.cell_type == "markdown", cell.source
+            assert not following.source.startswith("#"), cell.source
+        if cell.cell_type == "markdown" and "live" not in cell.metadata.get("tags", []):
+            assert not re.search(r"\b(drag|click|upload|press enter|slider)\b", cell.source, re.IGNORECASE), cell.source
+
+
+@each
+def test_its_links_lead_somewhere(notebook):
+    prose = " ".join(cell.source for cell in nbformat.read(notebook.path, 4).cells if cell.cell_type == "markdown")
+    for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", prose):
+        text = notebook.path.with_name(file).read_text(encoding="utf-8")
+        assert not anchor or anchor in [term.replace(" ", "-") for term in re.findall("^## (.*)", text, re.MULTILINE)]
+
+
+@each
+def test_it_checks_its_parameters(notebook):
+    assert "views.check_parameters()" in notebook.path.read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_bare_papermill_stops_at_a_misspelt_parameter(tmp_path):
+    with pytest.raises(papermill.PapermillExecutionError, match=r"'quantil' is no parameter.*nearest are: quantile"):
+        papermill.execute_notebook(NOTEBOOKS[1].path, tmp_path / "run.ipynb", {"quantil": 0.1}, progress_bar=False)
 
 
 @each

@@ -28,12 +28,12 @@ function remarksOn({ of, found: { length: found }, luck: { mean, text, level } }
 function glance({ of, found, reliable, units, luck, byCategory }, most) {
   const sized = (element, number) => { element.style.width = `${100 * number / most}%`; return element; };
   const parts = byCategory.map(([category, own]) => sized(tint(make("span", { title: `${category}: ${own.length}` }), category), own.length));
-  const verdict = !of.shuffles.length ? "chance unknown" : found.length > luck.level ? "beyond chance" : "may be chance";
+  const verdict = !found.length || !of.shuffles.length ? "chance:" : `${found.length > luck.level ? "" : "not "}clearly above chance,`;
   const commonest = found.slice(0, 5).map((each) => each.shown).join(", ");
   return make("div", { className: "layer" },
     make("button", { id: `layer-${of.place}`, ariaPressed: of === layer(), onclick: () => go({ layer: of.name }) }, of.name),
     make("div", {}, make("div", { className: "bar" }, ...parts, of.shuffles.length ? sized(make("i", {}), luck.mean) : ""),
-      make("p", {}, make("b", {}, `${found.length} unique`), `, ${luck.text} by chance`, found.length ? `: ${verdict}` : "")),
+      make("p", {}, make("b", {}, `${found.length} unique`), ` (${verdict} ${luck.text})`)),
     make("p", {}, `Detectors: ${units} of ${of.units.length} units. Reliable labels: ${reliable}.`, make("br", {}),
       commonest && `Most often: ${commonest}.`));
 }

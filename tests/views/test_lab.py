@@ -1,0 +1,83 @@
+"""The notebooks in a real JupyterLab, used as a student would."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests import lab
+
+pytestmark = pytest.mark.slow
+ERROR = "[data-mime-type='application/vnd.jupyter.error']"
+
+
+def changed(cell, act):
+    """Do something, and return the widget's new picture."""
+    source = (picture := cell.locator("img.widget-image")).get_attribute("src")
+    act()
+    expect(picture).not_to_have_attribute("src", source)
+    return Image.open(io.BytesIO(picture.screenshot())).convert("RGB")
+
+
+def test_notebook_03_from_run_all_to_reopening(page, tmp_path, small_demo):
+    notebook = lab.Notebook(page, tmp_path, "03", data=str(small_demo), limit=40, layers=["layer4"], cut=0.125)
+    noise = np.random.default_rng(0).integers(0, 256, (2600, 2600, 3), np.uint8) * np.uint8([1, 0, 1])
+    Image.fromarray(noise).save(large := tmp_path / "large.png", compress_level=0)
+    assert large.stat().st_size > 15e6
+    with lab.server(tmp_path) as address:
+        notebook.open(address)
+        notebook.command("notebook:run-all-cells")
+
+        cell = notebook.cell("views.unit_browser")
+        expect(cell.locator(".widget-slider", has_text="cut")).to_contain_text("0.125")
+        changed(
+            cell,
+            lambda: (
+                cell.locator(".widget-slider", has_text="cut").locator(".noUi-base").click(position={"x": 5, "y": 2})
+            ),
+        )
+
+        cell = notebook.cell("views.photograph_explorer")
+
+        def upload(file):
+            with page.expect_file_chooser() as chooser:
+                cell.locator("button.widget-upload").click()
+            chooser.value.set_files(file)
+
+        red, green, blue = changed(cell, lambda: upload(large)).getpixel((70, 90))
+        assert green + 50 < min(red, blue)
+        heic = {"name": "phone.heic", "mimeType": "image/heic", "buffer": b"\0\0\0\x18ftypheic" + bytes(200)}
+        assert changed(cell, lambda: upload(heic)).height < 100  # a message, and no photograph
+
+        cell = notebook.cell("solution of exercise 1")
+        expect(cell).to_contain_text("There is no answer yet")
+        assert "hint=" not in cell.inner_text()
+        for answer, verdict in (("0.5", "Yours is too high"), ("4 / 16", "Right.")):
+            notebook.retype("answer = ...", f"answer = {answer}")
+            notebook.command("notebook:run-cell-and-select-next")
+            notebook.command("notebook:run-cell")
+            expect(cell).to_contain_text(verdict)
+        assert page.locator(ERROR).count() == 0
+        notebook.command("docmanager:save")
+
+    with lab.server(tmp_path) as address:
+        notebook.open(address)
+        cell = notebook.cell("views.unit_browser")
+        expect(cell.locator(".jp-RenderedImage img")).to_be_visible()
+        assert "model not found" not in cell.inner_text()
+
+
+def test_a_readers_ratings_in_notebook_04_are_scored(page, tmp_path, small_demo):
+    notebook = lab.Notebook(page, tmp_path, "04", data=str(small_demo), limit=100, layers=["layer4"], study_units=6)
+    with lab.server(tmp_path) as address:
+        notebook.open(address)
+        notebook.command("notebook:run-all-cells")
+        cell = notebook.cell("rating_form(second_folder)")
+        for _ in range(int(cell.locator("input[type=number]").get_attribute("max"))):
+            changed(cell, cell.locator("button", has_text="yes").click)
+        cell = notebook.cell("def own_scores")
+        notebook.command("notebook:run-all-below")
+        expect(cell.locator(".jp-OutputArea")).to_contain_text("layer4 6 1.0")
+        assert page.locator(ERROR).count() == 0
