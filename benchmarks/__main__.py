@@ -2,10 +2,22 @@
 
 import sys
 
-from benchmarks import assessing, browser, decisions, families, findings, interactive, naming, targets, unseen, workbook
+from benchmarks import (
+    assessing,
+    browser,
+    cheap,
+    decisions,
+    families,
+    findings,
+    interactive,
+    naming,
+    targets,
+    unseen,
+    workbook,
+)
 from benchmarks.measuring import DATA, isolated
 
-TARGETS = interactive.ALL | assessing.ALL | browser.ALL | targets.ALL | workbook.ALL
+TARGETS = interactive.ALL | assessing.ALL | browser.ALL | cheap.ALL | targets.ALL | workbook.ALL
 ALL = TARGETS | decisions.ALL | findings.ALL | naming.ALL | {"families": families.families, "unseen": unseen.unseen}
 
 if __name__ == "__main__":

@@ -33,12 +33,12 @@ def isolated(function, *arguments):
 
 
 @contextmanager
-def empty_cache():
-    """Yields the seconds taken, and the peaks of resident memory and of the cache's size, in GB."""
+def empty_cache(watched=True):
+    """Yields the seconds taken, and if `watched` the peaks of resident memory and of the cache's size, in GB."""
     peak, done = SimpleNamespace(memory=0.0, disk=0.0, seconds=0.0), threading.Event()
 
     def watch(folder):
-        for tick in range(1 << 30):
+        for tick in range(watched << 30):
             peak.memory = max(peak.memory, psutil.Process().memory_info().rss / 1e9)
             if tick % 40 == 0 or done.is_set():
                 with suppress(FileNotFoundError):  # files come and go

@@ -11,6 +11,7 @@ import yaml
 
 import dissectlib as dl
 from benchmarks.measuring import DATA, empty_cache, isolated, real_or_demo, seconds
+from dissectlib import cache
 from dissectlib.counting import shuffles as counting
 from dissectlib.dissection import given
 from tests import reference
@@ -19,9 +20,10 @@ from tests.sets import real_recipe
 STAGES = ["layer1", "layer2", "layer3", "layer4"]
 
 
-def _compile(network, concepts):
+def compile_loops(network, concepts):
     with empty_cache():
         dl.dissect(network, concepts.subset(range(70)), layers=STAGES)["layer4"].iou  # noqa: B018
+    cache._hash_file.cache_clear()  # noqa: SLF001
 
 
 def tally():
@@ -46,26 +48,30 @@ def _bare_pass(network, concepts, batch, device):
             module(network.prepare(images).to(device, memory_format=torch.channels_last)).cpu()
 
 
-def forward():
+def against_bare(load, target):
     """`dissect` on four stages against a bare channels-last forward pass at its best batch size."""
-    concepts, network, bare_network = real_or_demo("broden-mini"), dl.load_network(), dl.load_network()
+    concepts, network, bare_network = real_or_demo("broden-mini"), load(), load()
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    _compile(network, concepts)
+    compile_loops(network, concepts)
     sample = concepts.subset(range(192))
     batch = min((4, 8, 16, 32, 64), key=lambda size: seconds(lambda: _bare_pass(bare_network, sample, size, device)))
     bare = seconds(lambda: _bare_pass(bare_network, concepts, batch, device))
-    with empty_cache():
+    with empty_cache(watched=False):
         first, again = (seconds(lambda: dl.dissect(network, concepts, layers=STAGES)) for _ in range(2))
     return (
         f"on {device}, bare {len(concepts) / bare:.1f} images/s (batch {batch}), dissect {len(concepts) / first:.1f}: "
-        f"{first / bare:.2f} times the time (target 1.25); from the cache {again:.2f} s (target 2)"
+        f"{first / bare:.2f} times the time (target {target}); from the cache {again:.2f} s (target 2)"
     )
+
+
+def forward():
+    return against_bare(dl.load_network, target=1.1)
 
 
 def shuffles():
     """What the shuffles add to four stages. Only the tally differs, so that alone is timed with and without them."""
     concepts, network, times = real_or_demo("broden-mini"), dl.load_network(), {0: 0.0, counting.SHUFFLES: 0.0}
-    _compile(network, concepts)
+    compile_loops(network, concepts)
     real = given.tally
 
     def timed(*arguments):
@@ -84,7 +90,7 @@ def shuffles():
 
 def _repeated(model, count):
     concepts, network = real_or_demo("broden-mini"), dl.load_network(model)
-    _compile(dl.load_network(), concepts)
+    compile_loops(dl.load_network(), concepts)
     with empty_cache() as peak:
         dl.dissect(network, concepts.subset(np.arange(count) % len(concepts)), layers=STAGES)
     shapes = network.layers().loc[STAGES, ["units", "height", "width"]]

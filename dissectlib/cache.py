@@ -15,6 +15,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -23,6 +24,8 @@ from dissectlib.errors import InputError
 
 # Raise this when the same inputs start to give other entries.
 VERSION = 3
+_HELD_BYTES = 1 << 26
+_HELD = SimpleNamespace(room=-1, files={})
 _UMASK = threading.Lock()
 _ENTRY = re.compile(r"[0-9a-f]{32}")
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
@@ -47,12 +50,28 @@ def file_digest(path: Path | str) -> str:
 
 
 @functools.lru_cache(maxsize=1 << 18)
-def _hash_file(path: str, *_status: int) -> str:
-    sha = hashlib.sha256()
+def _hash_file(path: str, size: int, *_times: int) -> str:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        while chunk := file.read(1 << 16):
-            sha.update(chunk)
-    return sha.hexdigest()[:32]
+        if size > _HELD_BYTES:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        content = file.read()
+    if size <= _HELD.room:
+        _HELD.files[path], _HELD.room = content, _HELD.room - size
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+@contextmanager
+def reading_once() -> Iterator[None]:
+    """Meanwhile, the files that are hashed stay in memory as far as they fit, and `held` gives them for decoding."""
+    _HELD.room = _HELD_BYTES
+    try:
+        yield
+    finally:
+        _HELD.room, _HELD.files = -1, {}
+
+
+def held(path: str) -> bytes | None:
+    return _HELD.files.get(path)
 
 
 def location(kind: str, *key: object) -> Path:

@@ -79,7 +79,8 @@ class ConceptSet:
         path = self._path(self.rows[position].image)
         with opened(path) as picture:
             _require_size(path, picture, self.image_size)
-            return np.asarray(to_rgb(picture))
+            is_plain = picture.mode == "RGB" and not picture.has_transparency_data
+            return np.asarray(picture if is_plain else to_rgb(picture))
 
     def masks(self, position: int) -> dict[str, np.ndarray]:
         """Read the concepts of one image: their names, each with its boolean mask of `mask_size`.

@@ -26,8 +26,10 @@ def word_count(pixels: int) -> int:
 
 def pack(masks: np.ndarray) -> np.ndarray:
     """Boolean masks (mask, height, width) as words (mask, word)."""
-    packed = np.packbits(masks.reshape(len(masks), masks.shape[1] * masks.shape[2]), axis=1, bitorder="little")
-    return np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.uint64)
+    pixels = masks.shape[1] * masks.shape[2]
+    words = np.zeros((len(masks), word_count(pixels)), np.uint64)
+    words.view(np.uint8)[:, : (pixels + 7) // 8] = np.packbits(masks.reshape(len(masks), pixels), 1, "little")
+    return words
 
 
 @intrinsic

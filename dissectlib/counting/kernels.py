@@ -22,7 +22,7 @@ class SparseMaps(NamedTuple):
 
 
 @compiled
-def _ordinal(bits: np.int32) -> np.int32:
+def ordinal(bits: np.int32) -> np.int32:
     """A float32's bits as an integer that sorts as the float does. This function is its own inverse."""
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
@@ -37,44 +37,31 @@ def _mark_neighbours(marks: np.ndarray, cell: int, height: int, width: int, stam
 
 
 @compiled
-def peaks(maps: np.ndarray) -> np.ndarray:
-    """The highest value of each map (image, unit, cell), or NaN if any of its values is not finite."""
-    bits = maps.view(np.int32)
-    highest = np.empty(maps.shape[:2], np.int32)
-    for image in range(maps.shape[0]):
-        for unit in range(maps.shape[1]):
-            # In integers, which unlike floats can be compared in any order and so many at a time.
-            best, magnitude = np.int32(-0x80000000), np.int32(0)
-            for cell in range(maps.shape[2]):
-                best = max(best, _ordinal(bits[image, unit, cell]))
-                magnitude = max(magnitude, np.int32(bits[image, unit, cell] & 0x7FFFFFFF))
-            highest[image, unit] = _ordinal(best) if magnitude < 0x7F800000 else 0x7FC00000  # infinity's bits; NaN's
-    return highest.view(np.float32)
-
-
-@compiled
-def select(
-    maps: np.ndarray, peaks: np.ndarray, bound: np.ndarray, width: int, cells: np.ndarray, values: np.ndarray
+def by_map(
+    places: np.ndarray, values: np.ndarray, images: int, units: int, area: int, units_last: bool, cells: np.ndarray
 ) -> SparseMaps:
-    """What lies above each unit's bound in whole maps (image, unit, cell). `cells` and `values` are room to fill."""
-    images, units, area = maps.shape
-    ids, ends = np.empty(images * units, np.int32), np.empty(images * units, np.int32)
-    marks = np.full(area, -1, np.int32)
-    kept = filled = 0
-    for image in range(images):
-        for unit in range(units):
-            if peaks[image, unit] > bound[unit]:
-                one, floor = maps[image, unit], bound[unit]
-                for cell in range(area):
-                    if one[cell] > floor:
-                        _mark_neighbours(marks, cell, area // width, width, kept)
-                for cell in range(area):
-                    if marks[cell] == kept:
-                        cells[filled], values[filled] = cell, one[cell]
-                        filled += 1
-                ids[kept], ends[kept] = image * units + unit, filled
-                kept += 1
-    return SparseMaps(ids[:kept].copy(), ends[:kept].copy(), cells[:filled], values[:filled])
+    """Sort values by their map. `places` ascend in an array (image, unit, cell), or (image, cell, unit).
+
+    `cells` is room to fill.
+    """
+    owners, unsorted = np.empty(len(places), np.uint32), np.empty_like(cells)
+    starts = np.zeros(images * units + 1, np.int32)
+    length, rows = (units, area) if units_last else (area, units)
+    image = row = row_start = 0
+    for entry in range(len(places)):
+        while places[entry] >= row_start + length:  # quicker than dividing
+            row, row_start = row + 1, row_start + length
+            if row == rows:
+                image, row = image + 1, 0
+        unit, cell = (places[entry] - row_start, row) if units_last else (row, places[entry] - row_start)
+        owners[entry], unsorted[entry] = image * units + unit, cell
+        starts[np.uint64(image * units + unit + 1)] += 1
+    ids = np.flatnonzero(starts[1:]).astype(np.int32)
+    starts, ordered = starts.cumsum().astype(np.uint32), np.empty_like(values)
+    for entry in range(len(places)):
+        target = starts[owners[entry]]
+        cells[target], ordered[target], starts[owners[entry]] = unsorted[entry], values[entry], target + 1
+    return SparseMaps(ids, starts[ids].astype(np.int32), cells, ordered)
 
 
 @compiled
@@ -107,7 +94,7 @@ def histogram(maps: SparseMaps, low: np.ndarray, shift: np.ndarray, counts: np.n
         unit = maps.ids[place] % len(low)
         first, step, row = low[unit] + 1, shift[unit], counts[unit]
         for entry in range(start, maps.ends[place]):
-            row[max(min((_ordinal(bits[entry]) - first) >> step, BINS), -1) + 1] += 1
+            row[max(min((ordinal(bits[entry]) - first) >> step, BINS), -1) + 1] += 1
         start = maps.ends[place]
 
 

@@ -11,7 +11,8 @@ from dissectlib.counting.bitmasks import PackedMasks, count_block, word_count
 from dissectlib.counting.counts import Counts, SparseRows
 from dissectlib.counting.geometry import Geometry
 from dissectlib.counting.shuffles import Shuffled, Shuffles
-from dissectlib.counting.spool import Spool, SpooledBlock
+from dissectlib.counting.spool import Spool
+from dissectlib.counting.spooled import SpooledBlock
 from dissectlib.processes import Arrays, Processes
 from dissectlib.progress import track
 

@@ -38,12 +38,12 @@ def to_ordinals(values: np.ndarray) -> np.ndarray:
 
 
 def kth_largest(
-    k: int, low: np.ndarray, high: np.ndarray, histogram: Callable[[np.ndarray, np.ndarray], np.ndarray], slack: float
+    k: int, low: np.ndarray, high: np.ndarray, histogram: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> np.ndarray:
     """Each unit's k-th largest value, which is known to lie between the ordinals `low` and `high`.
 
     `histogram(low, shift)` counts each unit's values above `low` into BINS bins of 2^shift ordinals, and one more for
-    the rest. With a `slack` above 0 the search may stop early, at a lower value that at most slack · k values reach.
+    the rest.
     """
     while (unsettled := low < high).any():
         shift = np.frexp(np.maximum(high - low - 1, 0) // BINS)[1].astype(np.int64)
@@ -52,7 +52,5 @@ def kth_largest(
         start = low + ((reached - 1) << shift)
         high = np.where(unsettled, np.where(reached, np.minimum(high, start + (1 << shift)), low), high)
         low = np.where(unsettled & (reached > 0), start + 1, low)
-        if slack:
-            high = np.where(at_least[np.arange(len(low)), reached - 1] <= slack * k, low, high)
     values = to_ordinals(low.astype(np.int32)).astype(np.int32).view(np.float32)  # the mapping is its own inverse
     return values + np.float32(0)  # -0.0 becomes 0.0

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -11,7 +11,8 @@ import numpy as np
 
 from dissectlib import cache
 from dissectlib.concepts.loading import Data
-from dissectlib.counting.spool import Spool, disk_needed
+from dissectlib.counting.selection import alongside
+from dissectlib.counting.spool import Batch, Spool, disk_needed
 from dissectlib.counting.thresholds import QUANTILE, check_quantile
 from dissectlib.dissection.given import count_layer, make_settings
 from dissectlib.dissection.masks import concept_masks
@@ -21,9 +22,8 @@ from dissectlib.dissection.storage import Settings
 from dissectlib.errors import InputError
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
-from dissectlib.networks.running import Layer
+from dissectlib.networks.running import Layer, passes
 from dissectlib.processes import Processes, TorchrunProcesses
-from dissectlib.threads import threaded
 
 
 def dissect(
@@ -64,7 +64,11 @@ def dissect(
     if upsampling not in UPSAMPLINGS:
         raise InputError(f"upsampling is {upsampling!r}, but must be {' or '.join(map(repr, UPSAMPLINGS))}.")
     processes = TorchrunProcesses() if distributed else Processes()
-    run = Run(network, concepts, layers, device)
+    with cache.reading_once():
+        return _dissect(Run(network, concepts, layers, device), quantile, upsampling, processes)
+
+
+def _dissect(run: Run, quantile: float, upsampling: str, processes: Processes) -> dict[str, Dissection]:
     settings, folders = {}, {}
     for layer in run.layers:
         geometry = run.geometry(layer, run.concepts.mask_size, upsampling)
@@ -114,7 +118,7 @@ def _compute(
     for folder, layer in layers.items():
         shape, quantile = (len(run.concepts), *layer.shape), settings[layer.name]["quantile"]
         work = folder.with_suffix(f".{processes.rank}") / f"{len(blocks[0])}-{processes.count}"
-        spools[layer.name] = spool = Spool(work, layer.name, shape, quantile)
+        spools[layer.name] = spool = Spool(work, layer.name, shape, quantile, run.image_names)
         most = disk_needed(shape, len(blocks[0]), quantile)
         needed += max(0, most - 6 * sum(spool.sizes.values()))
     cache.require_space(needed, "Dissecting")
@@ -136,12 +140,15 @@ def _fill_spools(run: Run, layers: list[Layer], spools: dict[str, Spool], blocks
         if (maps := run.stored_maps(layer)) is None:
             live.append(layer)
         else:
-            spools[layer.name].fill(maps, blocks, run.image_names)
-    waiting = [number for number in blocks if any(number not in spools[layer.name].sizes for layer in live)]
-    if waiting:
-        run.concepts.subset(position for number in waiting for position in blocks[number]).check_images()
-    with closing(run.stream(live, [blocks[number] for number in waiting])) as stream:
-        for number, found in zip(waiting, stream, strict=True):
-            names = run.image_names[blocks[number].start : blocks[number].stop]
-            lacking = [name for name in found if number not in spools[name].sizes]
-            list(threaded(lambda name: spools[name].add(number, found[name], names), lacking))  # noqa: B023
+            spools[layer.name].fill(maps, blocks)
+    lacking = {number: [x.name for x in live if number not in spools[x.name].sizes] for number in blocks}
+    if not (waiting := {number: block for number, block in blocks.items() if lacking[number]}):
+        return
+    run.concepts.subset(position for block in waiting.values() for position in block).check_images()
+    with passes(run.network, live, run.survey.size, run.device) as batches:
+        found = (
+            (Batch(number, block, first), {name: maps[name] for name in lacking[number]})
+            for (number, block), images in zip(waiting.items(), run.images(list(waiting.values())), strict=True)
+            for first, maps in batches(images)
+        )
+        alongside(lambda batch, name, maps: spools[name].add(batch, maps), found)

@@ -1,5 +1,6 @@
 """A concept set's masks, in the form that the tally counts with."""
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +11,10 @@ import numpy as np
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.counting.bitmasks import PackedMasks, pack, word_count
+from dissectlib.counting.blocks import split_blocks
 from dissectlib.errors import InputError
 from dissectlib.progress import track
+from dissectlib.threads import threaded
 
 _KEPT_BYTES = 1 << 27
 # The masks of the set that was used last, because experiments score many maps against one set.
@@ -41,13 +44,19 @@ class ConceptMasks:
         bits = np.asarray(np.memmap(self._file, np.uint64, "r"))
         return self._masks._replace(bits=bits.reshape(len(self._masks.areas), -1))
 
+    def _decoded(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        def decode(positions: range) -> list[tuple[np.ndarray, np.ndarray]]:
+            return [(found, pack(masks)) for found, masks in map(self.concepts.decode, positions)]
+
+        groups = split_blocks(len(self.concepts), int(np.prod(self.concepts.mask_size)))
+        return itertools.chain.from_iterable(threaded(decode, groups))
+
     def _read(self) -> PackedMasks:
         concepts, shown, areas, held = self.concepts, [], [], bytearray()
         present = np.zeros((len(concepts), len(concepts.categories)), bool)
-        for position in track(range(len(concepts)), "Reading masks"):
-            found, masks = concepts.decode(position)
+        for position, (found, bits) in enumerate(track(self._decoded(), "Reading masks", len(concepts))):
             shown.append(found.astype(np.int32))
-            areas.append(np.bitwise_count(bits := pack(masks)).sum(1, np.int32))
+            areas.append(np.bitwise_count(bits).sum(1, np.int32))
             present[position, self.category[found]] = True
             present[position, [concepts.categories.index(name) for name in concepts.rows[position].exhaustive]] = True
             held += bits.tobytes()

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
 from dissectlib.networks.running import Layer, reading
 from dissectlib.progress import track
-from dissectlib.threads import threaded
+from dissectlib.threads import core_count, threaded
 
 UPSAMPLINGS = ("bilinear", "receptive-field")
 
@@ -75,13 +75,18 @@ class Run:
     def blocks(self, layers: Sequence[Layer]) -> list[range]:
         return split_blocks(len(self.concepts), sum(math.prod(layer.shape) for layer in layers))
 
+    def images(self, blocks: Sequence[range]) -> Iterable[np.ndarray]:
+        """The images of each block, under a progress bar. Those of the next blocks are decoded meanwhile."""
+        images = threaded(self._decode, blocks, workers=max(1, min(core_count() // 2, 6)))
+        return track(images, f"Running {self.network.name}", len(blocks))
+
+    def _decode(self, block: range) -> np.ndarray:
+        return np.stack([self.concepts.image(position) for position in block])
+
     def stream(self, layers: Sequence[Layer], blocks: Sequence[range]) -> Generator[dict[str, np.ndarray], None, None]:
-        """The maps of each block, by layer. The images of the next blocks are decoded meanwhile."""
-        if not blocks:
-            return
-        images = threaded(lambda block: np.stack([self.concepts.image(i) for i in block]), blocks, workers=2)
+        """The whole maps of each block, by layer."""
         with reading(self.network, layers, self.survey.size, self.device) as read:
-            yield from map(read, track(images, f"Running {self.network.name}", len(blocks)))
+            yield from map(read, self.images(blocks))
 
     def maps_file(self, layer: Layer) -> Path:
         """Where the cache keeps a layer's whole maps, if anyone has asked for them."""

@@ -45,22 +45,32 @@ class PreparedModule:
             images: uint8 RGB, of shape (image, height, width, 3).
             size: The input's height and width in pixels. By default the network's `size`, or else the images' own.
         """
-        batch = torch.tensor(images).permute(0, 3, 1, 2).float().div_(255)
-        size = size or self.size
+        return self._normalised(torch.tensor(images), size or self.size)
+
+    def _normalised(self, pixels: torch.Tensor, size: tuple[int, int] | None) -> torch.Tensor:
+        def each_channel(values: tuple[float, ...]) -> torch.Tensor:
+            """Repeated along a row of pixels, which is several times quicker to work with than three numbers."""
+            row = torch.tensor(values).repeat(1, 1, batch.shape[3], 1).permute(0, 3, 1, 2)
+            return row.to(batch.device, non_blocking=True)
+
+        batch = pixels.permute(0, 3, 1, 2).to(torch.float32, copy=True).div_(255)
         if size and size != batch.shape[2:]:
             batch = functional.interpolate(batch, size, mode="bilinear", antialias=True)
         if len(self.mean) == 1:
-            batch = (batch * torch.tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(1, keepdim=True)
+            batch = (batch * each_channel((0.299, 0.587, 0.114))).sum(1, keepdim=True)
         elif self.hints.channel_order == "bgr":
             batch = batch.flip(1)
-        return batch.sub_(torch.tensor(self.mean).view(-1, 1, 1)).div_(torch.tensor(self.std).view(-1, 1, 1))
+        return batch.sub_(each_channel(self.mean)).div_(each_channel(self.std))
 
     def batch(
         self, images: np.ndarray, size: tuple[int, int], device: torch.device, channels_last: bool = False
     ) -> torch.Tensor:
         """The module's input on a device, in the precision of its first weights."""
         kinds = (parameter.dtype for parameter in self.module.parameters() if parameter.is_floating_point())
-        batch = self.prepare(images, size).to(device, next(kinds, torch.float32))
+        pixels = torch.from_numpy(np.require(images, requirements=["C", "W"]))
+        if device.type == "cuda":  # bytes are a quarter as much to send, and nothing waits for pinned ones
+            pixels = pixels.pin_memory().to(device, non_blocking=True)
+        batch = self._normalised(pixels, size).to(device, next(kinds, torch.float32))
         return batch.contiguous(memory_format=torch.channels_last if channels_last else torch.contiguous_format)
 
     def run(self, batch: torch.Tensor) -> Any:

@@ -16,7 +16,7 @@ from dissectlib.networks.layouts import Layout
 from dissectlib.networks.tracing import Field, tensors_in
 
 # Values of the widest layer in one batch. Small batches stay in a processor's cache; a GPU wants large ones.
-_CPU_VALUES, _GPU_VALUES = 1 << 20, 1 << 25
+_CPU_VALUES, _GPU_VALUES = 1 << 21, 1 << 25
 
 
 class Tap(NamedTuple):
@@ -122,6 +122,51 @@ def outputs(
 
 
 @contextmanager
+def passes(
+    network: PreparedModule,
+    layers: Sequence[Layer],
+    size: tuple[int, int],
+    device: torch.device,
+    *,
+    channels_last: bool = True,
+) -> Iterator[Callable[[np.ndarray], Iterator[tuple[int, dict[str, torch.Tensor]]]]]:
+    """A function that runs uint8 images in batches. It gives each batch's first place, and its float32 maps by layer.
+
+    The maps stay on a CUDA device, and nothing waits for them. Other devices cannot be shared between threads.
+    """
+    values = max(3 * size[0] * size[1], *(int(np.prod(layer.shape)) for layer in layers))
+    fitting = (_CPU_VALUES if device.type == "cpu" else _GPU_VALUES) // values
+    batch_size = 1 << max(0, min(fitting, 64).bit_length() - 1)  # a power of two, which divides a block
+    found: dict[str, torch.Tensor] = {}
+
+    def copy(tap: Tap, output: torch.Tensor) -> None:
+        for layer in layers:
+            if layer.tap == tap:
+                maps = layer.layout.maps(output).detach()
+                found[layer.name] = maps.to(device if device.type == "cuda" else "cpu", torch.float32, copy=True)
+
+    def batches(images: np.ndarray) -> Iterator[tuple[int, dict[str, torch.Tensor]]]:
+        for first in range(0, len(images), batch_size):
+            if missed := run(batch := network.batch(images[first : first + batch_size], size, device, channels_last)):
+                raise InputError(f"Layer {min(missed).module!r} does not run for every image. Choose another.")
+            for layer in layers:
+                if found[layer.name].shape != (len(batch), *layer.shape):
+                    raise InputError(f"Layer {layer.name!r} has no fixed output per image. Choose another.")
+            yield first, dict(found)
+
+    with partial_passes(network, [layer.tap for layer in layers], copy) as run:
+        # Channels-last is faster, but a module that calls `view` on its maps rejects it.
+        try:
+            if channels_last:
+                with borrowed(network.module, device, channels_last=True):
+                    list(batches(np.zeros((2, *size, 3), np.uint8)))
+        except RuntimeError:
+            channels_last = False
+        with borrowed(network.module, device, channels_last=channels_last):
+            yield batches
+
+
+@contextmanager
 def reading(
     network: PreparedModule,
     layers: Sequence[Layer],
@@ -130,34 +175,14 @@ def reading(
     *,
     channels_last: bool = True,
 ) -> Iterator[Callable[[np.ndarray], dict[str, np.ndarray]]]:
-    """A function from uint8 images to each layer's float32 maps, by one forward pass."""
-    values = max(3 * size[0] * size[1], *(int(np.prod(layer.shape)) for layer in layers))
-    fitting = (_CPU_VALUES if device.type == "cpu" else _GPU_VALUES) // values
-    batch_size = 1 << max(0, min(fitting, 64).bit_length() - 1)  # a power of two, which divides a block
-    targets: dict[str, torch.Tensor] = {}
-
-    def copy(tap: Tap, output: torch.Tensor) -> None:
-        for layer in layers:
-            if layer.tap == tap:
-                if (maps := layer.layout.maps(output)).shape != targets[layer.name].shape:
-                    raise InputError(f"Layer {layer.name!r} has no fixed output per image. Choose another.")
-                targets[layer.name].copy_(maps)
+    """A function from uint8 images to each layer's whole float32 maps, by one forward pass."""
 
     def read(images: np.ndarray) -> dict[str, np.ndarray]:
         maps = {layer.name: np.empty((len(images), *layer.shape), np.float32) for layer in layers}
-        for start in range(0, len(images), batch_size):
-            targets.update({name: torch.from_numpy(each[start : start + batch_size]) for name, each in maps.items()})
-            if missed := run(network.batch(images[start : start + batch_size], size, device, channels_last)):
-                raise InputError(f"Layer {min(missed).module!r} does not run for every image. Choose another.")
+        for first, found in batches(images):
+            for name, part in found.items():
+                torch.from_numpy(maps[name][first : first + len(part)]).copy_(part)
         return maps
 
-    with partial_passes(network, [layer.tap for layer in layers], copy) as run:
-        # Channels-last is faster, but a module that calls `view` on its maps rejects it.
-        try:
-            if channels_last:
-                with borrowed(network.module, device, channels_last=True):
-                    read(np.zeros((2, *size, 3), np.uint8))
-        except RuntimeError:
-            channels_last = False
-        with borrowed(network.module, device, channels_last=channels_last):
-            yield read
+    with passes(network, layers, size, device, channels_last=channels_last) as batches:
+        yield read

@@ -1,13 +1,16 @@
 """Running a network: the caller's module, the cache, resuming, and sharing the work."""
 
+import itertools
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -150,21 +153,34 @@ def test_image_counts_around_a_block(network, concepts, count):
     assert len(result.top_images(0)) == min(count, 15)
 
 
+def test_each_file_is_read_once(network, concepts, tmp_path, monkeypatch):
+    copy, opened = dl.load_concepts(shutil.copytree(concepts.folder, tmp_path / "copy")), []
+    monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr(
+        "builtins.open", lambda file, *a, real=open, **k: opened.append(str(file)) or real(file, *a, **k)
+    )
+    dl.dissect(network, copy, layers=["second"])
+    files = [str(path) for path in (tmp_path / "copy" / "images").rglob("*") if path.is_file()]
+    assert {opened.count(file) for file in files} == {1}
+
+
 def test_memory_does_not_grow_with_the_images(concepts):
     import tracemalloc
 
-    network, peaks = nets.wrapped(torch.nn.Sequential(torch.nn.Conv2d(3, 64, 3)), size=48), []
-    for count in (128, 128, 640):  # the first run compiles
-        tracemalloc.start()
-        dl.dissect(network, concepts.subset(np.arange(count + len(peaks)) % 20), layers=["0"])
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[2] < 1.3 * peaks[1]
+    network = nets.wrapped(torch.nn.Sequential(torch.nn.Conv2d(3, 32, 3)), size=34)
+    dl.dissect(network, concepts, layers=["0"])  # compiles
+    tracemalloc.start()
+    dl.dissect(network, concepts.subset(np.arange(64 * 80) % 20), layers=["0"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # How many blocks are under way at once depends on the threads' luck, but it is never many of the 80.
+    assert peak < 20 * (64 * 32**3 * 4)
 
 
 SCRIPT = """
-import os, signal, sys
+import os, signal, sys, time
 import dissectlib as dl
+from dissectlib import cache
 from tests import nets
 
 folder, out, mode = sys.argv[1:]
@@ -173,6 +189,8 @@ network, seen = nets.wrapped(nets.tiny()), []
 def watch(_, inputs):
     seen.append(len(inputs[0]))
     if mode == "die" and sum(seen) > 240:
+        while len(list(cache.root().rglob("[0-9]*.cells"))) < 3:  # which other threads are still writing
+            time.sleep(0.1)
         os.kill(os.getpid(), signal.SIGKILL)
 
 network.module.register_forward_pre_hook(watch)
@@ -215,6 +233,27 @@ def test_a_killed_run_resumes(script, tmp_path):
     assert not list(cache.root().rglob("dissection.npz"))
     assert 100 < int(run("go on").stdout.split()[-1]) < 250
     assert_same(dl.Dissection.load(tmp_path / "out"), whole)
+
+
+def test_a_run_resumes_whichever_write_it_died_in(concepts, tmp_path, monkeypatch):
+    network, chosen = nets.wrapped(nets.tiny()), concepts.subset(np.arange(300) * 7 % 20)
+    whole, replace = dl.dissect(network, chosen, layers=["first", "second"]), Path.replace
+    for last in itertools.count():
+        writes = itertools.count()
+
+        def dying(draft, path, writes=writes, last=last):
+            if path.suffix in (".cells", ".npz") and next(writes) >= last:
+                raise SystemExit
+            return replace(draft, path)
+
+        monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / str(last)))
+        with mock.patch.object(Path, "replace", dying), suppress(SystemExit):
+            dl.dissect(network, chosen, layers=list(whole))
+            break
+        for name, result in dl.dissect(network, chosen, layers=list(whole)).items():
+            assert result.iou.equals(whole[name].iou)
+            assert result.units.equals(whole[name].units)
+    assert last > 12  # ten blocks, two results, and some pruning
 
 
 def torchrun():

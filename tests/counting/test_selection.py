@@ -1,0 +1,96 @@
+import threading
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from dissectlib.counting import spooled
+from dissectlib.counting.bounds import RisingBound
+from dissectlib.counting.selection import alongside, select
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
+LAYOUTS = {
+    "units first": lambda maps: maps,
+    "units last": lambda maps: maps.contiguous(memory_format=torch.channels_last),
+    "transposed": lambda maps: maps.mT.contiguous().mT,
+}
+
+
+def dense(kept, shape):
+    maps = np.full((shape[0] * shape[1], shape[2] * shape[3]), np.nan, np.float32)
+    maps[np.repeat(kept.ids, np.diff(kept.ends, prepend=0)), kept.cells] = kept.values
+    return maps.reshape(shape)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(3, 5, 17, 11), (2, 7, 1, 90), (2, 7, 90, 1), (30, 9, 1, 1), (1, 1, 300, 300)])
+def test_high_cells_and_their_neighbours_are_kept_and_little_else(shape, layout, device):
+    maps = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    bound, found = np.linspace(1.8, 2.4, shape[1], dtype=np.float32), []
+    alongside(
+        lambda _key, _name, part: found.extend(select(part, bound)), [(0, {"x": LAYOUTS[layout](maps.to(device))})]
+    )
+    kept = dense(found[0], shape)
+    above = maps > torch.tensor(bound)[:, None, None]
+    needed = functional.max_pool2d(above.float(), 3, 1, 1).bool().numpy()
+    assert needed.any()
+    assert not np.isnan(kept[needed]).any()
+    np.testing.assert_array_equal(kept[~np.isnan(kept)], maps.numpy()[~np.isnan(kept)])
+    assert (~np.isnan(kept)).sum() <= 9 * above.sum()
+    np.testing.assert_array_equal(found[1], maps.amax((2, 3)))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_value_that_is_not_finite_shows_in_its_peak(value):
+    maps = torch.zeros(3, 4, 5, 5)
+    maps[1, 2, 3, 3] = value
+    assert np.argwhere(~np.isfinite(select(maps, np.ones(4, np.float32))[1])).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda x: x, torch.relu, lambda x: 100 + x, lambda x: -x.exp(), lambda x: x**9, torch.round, lambda x: 0 * x + 5],
+)
+@pytest.mark.parametrize("drift", [0, 1, -1])
+def test_the_bound_never_passes_the_threshold_and_ends_near_it(change, drift):
+    noise = torch.randn(400, 3, 8, 8, generator=torch.Generator().manual_seed(1))
+    maps, k = change(noise + drift * torch.linspace(0, 1, 400)[:, None, None, None]), 128
+    ordered = maps.transpose(0, 1).flatten(1).sort(descending=True).values.numpy()
+    bound = RisingBound(3, k)
+    for batch in maps.split(4):
+        bound.add(*select(batch, known := bound.values), known)
+        assert (bound.values <= ordered[:, k - 1]).all()
+    assert ((ordered > bound.values[:, None]).sum(1) < 2 * k).all()
+
+
+def test_work_goes_on_beside_the_batches_and_holds_them_back():
+    made, seen, threads, second = [], [], torch.get_num_threads(), threading.Event()
+
+    def batches():
+        for number in range(40):
+            made.append(number)
+            if number == 1:
+                second.set()
+            yield number, {"x": torch.zeros(1)}
+
+    def work(number, _name, _maps):
+        assert second.wait(30)  # which would never come if the batches waited for their work
+        seen.append(len(made) - number)
+
+    alongside(work, batches())
+    assert len(seen) == 40
+    assert max(seen) <= 9
+    assert torch.get_num_threads() == threads
+
+
+def test_a_damaged_block_is_noticed(tmp_path):
+    bound = np.zeros(2, np.float32)
+    spooled.write(path := tmp_path / "0.cells", spooled.SpooledBlock(*select(torch.ones(3, 2, 2, 2), bound), bound))
+    whole = path.read_bytes()
+    assert spooled.read(path, 2, np.uint16).maps.values.tolist() == [1] * 24
+    for content in [*(whole[:length] for length in range(len(whole))), bytes(len(whole))]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError):
+            spooled.read(path, 2, np.uint16)
