@@ -12,10 +12,10 @@ from PIL import Image
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import load_concepts
 from dissectlib.concepts.names import plain
+from dissectlib.dissection.given import dissect_maps
 from dissectlib.dissection.result import Dissection
 from dissectlib.labels import LabelTables
-from dissectlib.maps.maps import Maps, load_maps
-from dissectlib.networks.small import planted_network
+from dissectlib.maps.maps import Maps
 from dissectlib.study.phrases import read_phrases
 from dissectlib.views.charts import CATEGORY_COLORS, GREY, category_color, finished, in_order
 from dissectlib.views.heat import one_map, require_source, strength
@@ -144,12 +144,14 @@ def overlap_sheet(
 
 
 def show_method() -> Image.Image:
-    """Draw the steps of Network Dissection, for a unit that was written to detect yellow, on the teaching set."""
-    maps = load_maps(planted_network(), load_concepts("demo", count=100), quantile=0.02)
-    result, strips = maps.dissection, list[Strip]()
+    """Draw the steps of Network Dissection, for a made-up unit that responds to purple, on the teaching set."""
+    concepts = load_concepts("demo", count=100)
+    purple = (np.exp(-np.square((concepts.image(i) - np.array([90, 40, 150])) / 50).sum(-1)) for i in range(100))
+    maps = np.float32([each.reshape(1, 14, 16, 14, 16).mean((2, 4)) for each in purple])
+    result, strips = dissect_maps(maps, concepts, quantile=0.02), list[Strip]()
     label, iou, threshold = result.units.loc[0, ["label", "iou", "threshold"]]
     for image, fired in zip(result.top.images[0, :2], result.top_masks(0), strict=False):
-        pixels, truth = maps.concepts.image(image), maps.concepts.masks(image).get(label, np.zeros_like(fired))
+        pixels, truth = concepts.image(image), concepts.masks(image)[label]
         photograph = Image.fromarray(scaled(pixels, 180))
         tiles = [
             (photograph, "1. An image"),
