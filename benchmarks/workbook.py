@@ -1,5 +1,6 @@
 """Time and memory of whole notebooks, run as `make run` runs them."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -34,7 +35,7 @@ def _run(*arguments):
             time.sleep(0.05)
         if runner.returncode:
             raise subprocess.CalledProcessError(runner.returncode, command)
-        names = sorted(path.stem for path in Path(out).glob("notebooks/*.ipynb"))
+        names = json.loads(Path(out, "run.json").read_bytes())["notebooks"]  # in the order in which they ran
     lines = [
         f"{name}: {end - born:.0f} s, {memory:.2f} GB"
         for name, (born, end, memory) in zip(names, kernels.values(), strict=True)

@@ -1,3 +1,2 @@
 # The notebooks' own defaults: ResNet-18 on the demo, a teaching set that is generated on your machine.
-parameters:
-  data: demo
+parameters: {}

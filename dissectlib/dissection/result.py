@@ -45,10 +45,11 @@ class Dissection(Scores):
     def __repr__(self) -> str:
         counts = self.summary()
         changes = "".join(f", after {change}," for change in self.settings.get("changes", []))
+        luck = [f" (by chance {count:,.0f})" for count in self.by_chance()] if self.shuffled else ["", ""]
         return (
             f"{self.layer} of {self.settings['network']['name']}{changes} on {self.settings['data']['name']}: "
-            f"{counts['units']:,} units, {counts['detector_units']:,} detectors, {counts['unique_detectors']} unique"
-            + (" (by chance {:.0f} and {:.0f})".format(*self.by_chance()) if self.shuffled else "")
+            f"{counts['units']:,} units, {counts['detector_units']:,} detectors{luck[0]}, "
+            f"{counts['unique_detectors']} unique{luck[1]}"
             + "".join(f"\n{remark}" for remark in self.remarks())
         )
 

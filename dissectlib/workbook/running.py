@@ -14,6 +14,7 @@ from dissectlib.workbook.sweeps import Gathered
 
 # The index says this before the work starts, since a process that is killed can say nothing afterwards.
 _UNFINISHED = "not finished: it is still running, or was interrupted"
+_REPORTING = "03_iou_labeling"  # runs first, so that its report can be read while the others run
 
 
 def run(variants: Sequence[Variant], out: Path, say: Callable[[str], object]) -> None:
@@ -76,7 +77,7 @@ def _run_jobs(jobs: Sequence[Job], folder: RunFolder, say: Callable[[str], objec
         raise
     cache.make_folder(folder.path / "notebooks")
     folder.write_glossary(jobs[0].notebook.path.with_name(GLOSSARY))
-    for job in jobs:
+    for job in sorted(jobs, key=lambda job: job.notebook.path.stem != _REPORTING):
         stem, problem = job.notebook.path.stem, "interrupted"
         folder.remove([*known.get(stem, {}).get("files", []), f"notebooks/{stem}.html"])
         known[stem] = {"title": job.notebook.title, "parameters": job.notebook.defaults | job.parameters}

@@ -157,3 +157,18 @@ def test_ctrl_c_exits_with_130_and_no_traceback(workbook):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == 130
+
+
+def test_the_default_preset_leaves_every_notebook_its_own_defaults():
+    workbook = packaged_workbook()
+    (variant,) = presets.plan(presets.find_preset("default", workbook), workbook, [], [])
+    assert [job.parameters for job in variant.jobs] == [{}] * 14
+
+
+@pytest.mark.slow
+def test_the_notebook_with_the_report_runs_first_and_keeps_its_place_in_the_index(workbook):
+    (workbook / "notebooks" / "02_second.ipynb").rename(workbook / "notebooks" / "03_iou_labeling.ipynb")
+    assert main(["run", "--out", "out"]) == 0
+    assert list(json.loads((workbook / "out" / "run.json").read_bytes())["notebooks"]) == ["03_iou_labeling", "01_first"]
+    index = (workbook / "out" / "index.html").read_text()
+    assert index.index("01_first") < index.index("03_iou_labeling")
