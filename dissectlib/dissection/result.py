@@ -49,8 +49,7 @@ class Dissection(Scores):
         return (
             f"{self.layer} of {self.settings['network']['name']}{changes} on {self.settings['data']['name']}: "
             f"{counts['units']:,} units, {counts['detector_units']:,} detectors{luck[0]}, "
-            f"{counts['unique_detectors']} unique{luck[1]}"
-            + "".join(f"\n{remark}" for remark in self.remarks())
+            f"{counts['unique_detectors']} unique{luck[1]}" + "".join(f"\n{remark}" for remark in self.remarks())
         )
 
     @property

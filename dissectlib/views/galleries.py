@@ -147,7 +147,7 @@ def show_method() -> Image.Image:
     """Draw the steps of Network Dissection, for a made-up unit that responds to purple, on the teaching set."""
     concepts = load_concepts("demo", count=100)
     purple = (np.exp(-np.square((concepts.image(i) - np.array([90, 40, 150])) / 50).sum(-1)) for i in range(100))
-    maps = np.float32([each.reshape(1, 14, 16, 14, 16).mean((2, 4)) for each in purple])
+    maps = np.array([each.reshape(1, 14, 16, 14, 16).mean((2, 4)) for each in purple], np.float32)
     result, strips = dissect_maps(maps, concepts, quantile=0.02), list[Strip]()
     label, iou, threshold = result.units.loc[0, ["label", "iou", "threshold"]]
     for image, fired in zip(result.top.images[0, :2], result.top_masks(0), strict=False):

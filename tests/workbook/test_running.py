@@ -169,6 +169,9 @@ def test_the_default_preset_leaves_every_notebook_its_own_defaults():
 def test_the_notebook_with_the_report_runs_first_and_keeps_its_place_in_the_index(workbook):
     (workbook / "notebooks" / "02_second.ipynb").rename(workbook / "notebooks" / "03_iou_labeling.ipynb")
     assert main(["run", "--out", "out"]) == 0
-    assert list(json.loads((workbook / "out" / "run.json").read_bytes())["notebooks"]) == ["03_iou_labeling", "01_first"]
+    assert list(json.loads((workbook / "out" / "run.json").read_bytes())["notebooks"]) == [
+        "03_iou_labeling",
+        "01_first",
+    ]
     index = (workbook / "out" / "index.html").read_text()
     assert index.index("01_first") < index.index("03_iou_labeling")
