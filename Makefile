@@ -7,8 +7,10 @@ run: setup
 	@$(BIN)/dissectlib run $(ARGS)
 
 # The two halves run side by side. Threads that wait must sleep, or they take the other half's core.
+# glibc is told to keep freed memory, as `dissectlib run` tells it.
 test: lint
-	OMP_WAIT_POLICY=PASSIVE $(MAKE) -j 2 test-library test-notebooks
+	OMP_WAIT_POLICY=PASSIVE MALLOC_MMAP_THRESHOLD_=268435456 MALLOC_TRIM_THRESHOLD_=268435456 \
+		$(MAKE) -j 2 test-library test-notebooks
 
 test-library: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests --ignore tests/test_notebook_tables.py

@@ -154,6 +154,7 @@ def plot_counts(
         axes.set(xlabel=column.replace("_", " "), xlim=(0, max(ends.max(), 1) * 1.12))
         axes.set_ylim(len(table) - 0.4, -0.6)
         axes.grid(False, axis="y")
+        axes.spines[["top", "right"]].set_visible(False)  # a long remark runs past the right one
     left.set_yticks(rows, names, fontfamily=families(names))
     left.set_title(_text(title), loc="left", fontfamily=families([title]))
     _legend(panels[-1], ax is not None, categories, *marks)

@@ -21,6 +21,9 @@ def execute(job: Job, out: Path, started: str) -> None:
 
     # Progress bars of the kernel reach a terminal as text.
     os.environ.setdefault("DISSECTLIB_PROGRESS", "text" if sys.stderr.isatty() else "0")
+    # Or glibc would hand each batch's memory back to the system, and wait for it to be cleared again.
+    for name in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
+        os.environ.setdefault(name, str(1 << 28))
     for noisy in ("papermill", "traitlets"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
     target = out / "notebooks" / job.notebook.path.name
