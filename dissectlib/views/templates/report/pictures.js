@@ -37,10 +37,12 @@ function maskVeil(runs) {
 function tile(image, pendingMask, alt) {
   const canvas = make("canvas", {}), box = make("span", { className: "tile" });
   box.style.aspectRatio = data.pictures.ratio;
-  pendingMask.then((mask) => {
+  // After the next frame, so that pictures never hold up a control's answer.
+  pendingMask.then((mask) => requestAnimationFrame(() => setTimeout(() => {
+    if (!box.isConnected) return;
     const veil = mask[0] === "~" ? heatVeil(mask.slice(1)) : maskVeil(mask);
     Object.assign(canvas, { width: veil.width, height: veil.height }).getContext("2d").putImageData(veil, 0, 0);
     box.append(make("img", { loading: "lazy", src: `${data.pictures.folder}/${image}.jpg`, alt }), canvas);
-  });
+  })));
   return box;
 }
