@@ -48,7 +48,7 @@ def test_help_and_import_load_nothing_heavy():
 
 def test_init_copies_the_workbook_and_replaces_nothing(tmp_path):
     assert main(["init", str(tmp_path / "mine")]) == 0
-    assert len(list(tmp_path.glob("mine/notebooks/*.ipynb"))) == 13
+    assert len(list(tmp_path.glob("mine/notebooks/*.ipynb"))) == 14
     assert main(["init", str(tmp_path / "mine")]) == 2
 
 
@@ -73,5 +73,5 @@ def test_the_wheel_carries_the_workbook(tmp_path):
     assert str(wheel.parent / "dissectlib") in subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path, text=True
     )
-    assert len(list(tmp_path.glob("mine/notebooks/*.ipynb"))) == 13
+    assert len(list(tmp_path.glob("mine/notebooks/*.ipynb"))) == 14
     assert (tmp_path / "mine" / "data" / "default.yaml").exists()

@@ -29,7 +29,7 @@ function askAgain(text) {
 }
 
 // Another tab may have gone further. Its work is taken over before this one writes or saves anything.
-function catchUp() {
+function takeNewer() {
   const stored = rater && kept && recall("localStorage", shelf(rater));
   if (!stored || JSON.stringify(stored) === JSON.stringify(answers)) return false;
   answers = stored;
@@ -64,7 +64,7 @@ function showProgress() {
 
 // A correction keeps the seconds of the first answer, by which the scoring tells one person's files from a namesake's.
 function record(text) {
-  if (catchUp()) return false;
+  if (takeNewer()) return false;
   answers[place] = { answer: text, seconds: answers[place]?.seconds ?? ((Date.now() - shownAt) / 1000).toFixed(1) };
   remember("localStorage", shelf(rater), answers);
   showProgress();
@@ -73,7 +73,7 @@ function record(text) {
 
 const answer = (text) => record(text) && show(place + 1);
 const typed = () => task === "describe" && items[place] ? $("phrase").value.trim() : "";
-const keepTyped = () => typed() ? record(typed()) : !catchUp();
+const keepTyped = () => typed() ? record(typed()) : !takeNewer();
 const move = (step) => keepTyped() && show(place + step);
 
 // The apostrophe keeps a spreadsheet from running a rater's text as a formula.
@@ -117,7 +117,7 @@ onkeydown = (event) => {
   if (step) { event.preventDefault(); move(step); }
   else if (verdict && task === "verify" && items[place]) answer(verdict);
 };
-onstorage = () => { catchUp(); };
+onstorage = () => { takeNewer(); };
 
 // Only a reload goes straight on. Whoever opens the page anew may be someone else.
 begin(performance.getEntriesByType("navigation")[0]?.type === "reload" ? recall("sessionStorage", "rater") : null);
