@@ -77,7 +77,7 @@ def test_a_readers_ratings_in_notebook_04_are_scored(page, tmp_path, small_demo)
         cell = notebook.cell("rating_form(second_folder)")
         for _ in range(int(cell.locator("input[type=number]").get_attribute("max"))):
             changed(cell, cell.locator("button", has_text="yes").click)
-        cell = notebook.cell("def own_scores")
+        notebook.cell("def own_scores")
         notebook.command("notebook:run-all-below")
-        expect(cell.locator(".jp-OutputArea")).to_contain_text("layer4 6 1.0")
+        expect(notebook.cell("def own_scores").locator(".jp-OutputArea")).to_contain_text("layer4 6 1.0")
         assert page.locator(ERROR).count() == 0

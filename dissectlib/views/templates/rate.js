@@ -103,10 +103,10 @@ else {
   $("phrase").oninput = () => answers[place] && keepTyped();
 }
 
-// The second click of a pair would land on a screen that nobody has seen. Phones do not count taps, so those go by time.
+// The later click of a pair would land on a screen that nobody has seen. Phones do not count taps, so those go by time.
 addEventListener("click", (event) => {
-  const isSecond = event.detail > 1 || (event.detail && event.pointerType !== "mouse" && Date.now() - shownAt < 400);
-  if (!isSecond || !event.target.closest("button:not(#back, #forward)")) return;
+  const isRepeat = event.detail > 1 || (event.detail && event.pointerType !== "mouse" && Date.now() - shownAt < 400);
+  if (!isRepeat || !event.target.closest("button:not(#back, #forward)")) return;
   event.preventDefault();
   event.stopPropagation();
 }, true);
