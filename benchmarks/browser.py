@@ -67,7 +67,7 @@ def jupyterlab():
     with tempfile.TemporaryDirectory() as folder, lab.server(Path(folder)) as address, chromium() as page:
         for number, names in widgets.items():
             notebook = lab.Notebook(page, Path(folder), number)
-            notebook.open(address)
+            notebook.open(f"{address}&reset")  # or the last notebook would be opened too
             notebook.command("notebook:run-all-cells")
             for name in names:
                 cell = notebook.cell(f"views.{name}")
