@@ -15,14 +15,16 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def threaded(work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None) -> Iterator[Result]:
-    """`map` on threads, in order. It runs only a little ahead of its reader, so memory stays bounded."""
+def threaded(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None, *, ahead: int = 2
+) -> Iterator[Result]:
+    """`map` on threads, in order. Each worker runs at most `ahead` items ahead of the reader, which bounds memory."""
     workers = workers or min(core_count(), 16)
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 2 * workers:
+            if len(pending) > ahead * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -20,7 +20,7 @@ CONSTRUCTED = ("dl.Directions", "dl.Rotation", "views.Outputs")  # the classes t
 
 # Members that the library's modules share among themselves. The manual does not list them, and nothing is promised.
 SHARED = {
-    dl.ConceptSet: {"check_images", "decode", "fingerprint", "image_digests", "origin", "rows"},
+    dl.ConceptSet: {"check_images", "decode", "fingerprint", "image_digests", "origin", "read_labels", "rows"},
     dl.Directions: {"change", "of"},
     dl.Dissection: {
         "concept_shares",

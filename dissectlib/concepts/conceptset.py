@@ -198,15 +198,18 @@ class ConceptSet:
     def _path(self, name: str) -> str:
         return os.path.join(self.folder, "images", name)  # noqa: PTH118 (Path is slow at this many files)
 
+    def read_labels(self, position: int) -> tuple[list[int], dict[str, np.ndarray]]:
+        """The concepts that fill an image, as rows of the concept table, and its planes by their paths."""
+        labels = dict.fromkeys(label for _, label in self.rows[position].labels)
+        paths = [self._path(label) for label in labels if isinstance(label, str)]
+        whole = [self._columns[label] for label in labels if isinstance(label, int)]
+        return whole, {path: read_plane(path, self.mask_size) for path in paths}
+
     def decode(self, position: int) -> tuple[np.ndarray, np.ndarray]:
         """An image's concepts as ascending rows of the concept table, and their masks."""
-        masks: dict[int, np.ndarray] = {}
-        for label in dict.fromkeys(label for _, label in self.rows[position].labels):
-            if isinstance(label, int):
-                masks[self._columns[label]] = np.ones(self.mask_size, bool)
-                continue
-            path = self._path(label)
-            plane = read_plane(path, self.mask_size)
+        whole, planes = self.read_labels(position)
+        masks = {column: np.ones(self.mask_size, bool) for column in whole}
+        for path, plane in planes.items():
             for number in np.flatnonzero(np.bincount(plane.ravel())[1:]).tolist():
                 if (column := self._columns.get(number + 1)) is None:
                     raise InputError(f"{path} holds label {number + 1}, which the label tables lack. Add it to them.")
@@ -218,7 +221,8 @@ class ConceptSet:
     def fingerprint(self) -> str:
         """A digest of every byte that a result depends on. A file that is missing is named."""
         names = (name for row in self.rows for name in (row.image, *(label for _, label in row.labels)))
-        files = [cache.file_digest(self._path(name)) for name in dict.fromkeys(names) if isinstance(name, str)]
+        paths = [self._path(name) for name in dict.fromkeys(names) if isinstance(name, str)]
+        files = [cache.file_digest(path) for path in track(paths, "Reading files")]
         table = self._concepts.to_numpy().tolist()
         return cache.digest(table, self.categories, self.image_size, self.mask_size, self.rows, files)
 
@@ -249,8 +253,8 @@ def read_plane(path: Path | str, size: tuple[int, int]) -> np.ndarray:
                 f"{path} is a {picture.mode!r} image, but a plane is RGB with label = R + 256·G. "
                 "For index or palette masks, use a recipe with `format: masks`."
             )
-        pixels = np.asarray(picture)
-    return pixels[..., 0] + 256 * pixels[..., 1].astype(np.uint16)
+        pixels, depth = picture.tobytes(), len(picture.mode)
+    return np.ndarray(size, "<u2", pixels, strides=(size[1] * depth, depth)).astype(np.uint16)
 
 
 def _require_size(path: Path | str, picture: Image.Image, size: tuple[int, int]) -> None:

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numba.extending import intrinsic
 
 from dissectlib.counting.geometry import Spans
-from dissectlib.counting.kernels import SparseMaps, compiled
+from dissectlib.counting.kernels import SparseMaps, compiled, inlined, popcount
 
 
 class PackedMasks(NamedTuple):
@@ -24,18 +23,42 @@ def word_count(pixels: int) -> int:
     return (pixels + 63) // 64
 
 
-def pack(masks: np.ndarray) -> np.ndarray:
-    """Boolean masks (mask, height, width) as words (mask, word)."""
-    pixels = masks.shape[1] * masks.shape[2]
-    words = np.zeros((len(masks), word_count(pixels)), np.uint64)
-    words.view(np.uint8)[:, : (pixels + 7) // 8] = np.packbits(masks.reshape(len(masks), pixels), 1, "little")
-    return words
+@inlined
+def _set_run(mask: np.ndarray, first: int, last: int) -> None:
+    while first < last:
+        length = min(last - first, 64 - (first & 63))
+        mask[first >> 6] |= (np.uint64(0xFFFFFFFFFFFFFFFF) >> np.uint64(64 - length)) << np.uint64(first & 63)
+        first += length
 
 
-@intrinsic
-def _popcount(_context, word):  # type: ignore[no-untyped-def]
-    """The number of bits that are set, in one instruction."""
-    return numba.int64(word), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+@compiled
+def pack(whole: np.ndarray, planes: np.ndarray, concept_of: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One image's concepts in ascending order, their masks as words (mask, word), and their areas.
+
+    The concepts in `whole` fill the image. `planes` (plane, pixel) hold label numbers, or 0 for none.
+    `concept_of` gives each number's concept, or -1 if it has none.
+    """
+    pixels = planes.shape[1]
+    # (concept, first pixel, one past the last) for each run of equal labels
+    runs, count = np.empty((len(whole) + planes.size, 3), np.int32), len(whole)
+    runs[:count, 0], runs[:count, 1], runs[:count, 2] = whole, 0, pixels
+    for plane in planes:
+        first = 0
+        for pixel in range(1, pixels + 1):
+            if pixel == pixels or plane[np.uint64(pixel)] != plane[np.uint64(pixel - 1)]:
+                runs[count, 0], runs[count, 1], runs[count, 2] = concept_of[plane[first]], first, pixel
+                first, count = pixel, count + (plane[first] > 0)
+    place = np.zeros(runs[:count, 0].max() + 2 if count else 1, np.int32)  # of the concept -1, and then of the rest
+    for run in range(count):
+        place[runs[run, 0] + 1] = 1
+    concepts, place = np.flatnonzero(place).astype(np.int32) - np.int32(1), place.cumsum() - 1
+    bits, areas = np.zeros((len(concepts), (pixels + 63) // 64), np.uint64), np.zeros(len(concepts), np.int32)
+    for run in range(count):
+        _set_run(bits[place[runs[run, 0] + 1]], runs[run, 1], runs[run, 2])
+    for mask in range(len(bits)):
+        for word in bits[mask]:
+            areas[mask] += popcount(word)
+    return concepts, bits, areas
 
 
 @intrinsic
@@ -76,11 +99,7 @@ def _paint_square(
         elif right_value <= 0:
             while first < last and left_value + slope * across[last - 1] <= 0:
                 last -= 1
-        first, last = first + y * len(across), last + y * len(across)
-        while first < last:
-            length = min(last - first, 64 - (first & 63))
-            mask[first >> 6] |= (np.uint64(0xFFFFFFFFFFFFFFFF) >> np.uint64(64 - length)) << np.uint64(first & 63)
-            first += length
+        _set_run(mask, first + y * len(across), last + y * len(across))
 
 
 @compiled
@@ -151,14 +170,14 @@ def count_block(
             continue
         span = mask[first:last]
         for word in span:
-            areas[image, unit] += _popcount(word)
+            areas[image, unit] += popcount(word)
         for pairing in range(partners.shape[1]):
             for label in range(starts[partners[image, pairing]], starts[partners[image, pairing] + 1]):
                 shared = np.int64(areas[image, unit])
                 if sizes[label] < pixels:
                     shared = 0
                     for word in range(np.uint64(first), np.uint64(last)):  # unsigned, so that it is vectorised
-                        shared += _popcount(mask[word] & bits[label, word])
+                        shared += popcount(mask[word] & bits[label, word])
                 if shared and pairing:
                     _add_at(shuffled, ((pairing - 1) * units + unit) * shuffled.shape[2] + concepts[label], shared)
                 elif shared:

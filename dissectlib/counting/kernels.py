@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+from numba.extending import intrinsic
 
 compiled = numba.njit(nogil=True, cache=True)
+inlined = numba.njit(inline="always")
 BINS = 256
+GROUP = 8
 
 
 class SparseMaps(NamedTuple):
@@ -27,59 +30,75 @@ def ordinal(bits: np.int32) -> np.int32:
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 
-@compiled
-def _mark_neighbours(marks: np.ndarray, cell: int, height: int, width: int, stamp: int) -> None:
-    """Each map has a `stamp` of its own, so that the marks never need clearing."""
-    row, column = divmod(np.int64(cell), width)
-    for y in range(max(row - 1, 0), min(row + 2, height)):
-        for x in range(max(column - 1, 0), min(column + 2, width)):
-            marks[y * width + x] = stamp
+@intrinsic
+def popcount(_context, word):  # type: ignore[no-untyped-def]
+    """The number of bits that are set, in one instruction."""
+    return numba.int64(word), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
 
 
 @compiled
 def by_map(
-    places: np.ndarray, values: np.ndarray, images: int, units: int, area: int, units_last: bool, cells: np.ndarray
-) -> SparseMaps:
-    """Sort values by their map. `places` ascend in an array (image, unit, cell), or (image, cell, unit).
+    groups: np.ndarray,
+    marks: np.ndarray,
+    values: np.ndarray,
+    images: int,
+    units: int,
+    area: int,
+    units_last: bool,
+    like: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Sort the marked values (group, place) by their map, into the fields of `SparseMaps`, with cells `like` these.
 
-    `cells` is room to fill.
+    `groups` ascend in an array (image, unit, cell), or (image, cell, unit). Their `marks` have a byte for each value.
     """
-    owners, unsorted = np.empty(len(places), np.uint32), np.empty_like(cells)
-    starts = np.zeros(images * units + 1, np.int32)
+    count = 0
+    for word in marks:
+        count += popcount(word)
+    # Every place is written down, and stays only if it is marked, which is quicker than a branch that is hard to guess.
+    sources, flags, entry = np.empty(count + 1, np.uint32), marks.view(np.uint8), np.uint64(0)
+    for source in range(np.uint64(len(flags))):
+        sources[entry] = source
+        entry += flags[source]
+    owners, unsorted = np.empty(count, np.uint32), np.empty(count, like.dtype)
+    starts = np.zeros(images * units + 1, np.uint32)
     length, rows = (units, area) if units_last else (area, units)
     image = row = row_start = 0
-    for entry in range(len(places)):
-        while places[entry] >= row_start + length:  # quicker than dividing
+    for each in range(count):
+        place = groups[np.uint32(sources[each] // GROUP)] * GROUP + sources[each] % GROUP
+        while place >= row_start + length:  # quicker than dividing
             row, row_start = row + 1, row_start + length
             if row == rows:
                 image, row = image + 1, 0
-        unit, cell = (places[entry] - row_start, row) if units_last else (row, places[entry] - row_start)
-        owners[entry], unsorted[entry] = image * units + unit, cell
+        unit, cell = (place - row_start, row) if units_last else (row, place - row_start)
+        owners[each], unsorted[each] = image * units + unit, cell
         starts[np.uint64(image * units + unit + 1)] += 1
-    ids = np.flatnonzero(starts[1:]).astype(np.int32)
-    starts, ordered = starts.cumsum().astype(np.uint32), np.empty_like(values)
-    for entry in range(len(places)):
-        target = starts[owners[entry]]
-        cells[target], ordered[target], starts[owners[entry]] = unsorted[entry], values[entry], target + 1
-    return SparseMaps(ids, starts[ids].astype(np.int32), cells, ordered)
+    ids, starts = np.flatnonzero(starts[1:]).astype(np.int32), starts.cumsum().astype(np.uint32)
+    cells, ordered, flat = np.empty_like(unsorted), np.empty(count, np.float32), values.reshape(-1)
+    for each in range(count):
+        target = starts[owners[each]]
+        cells[target], ordered[target], starts[owners[each]] = unsorted[each], flat[sources[each]], target + 1
+    return ids, starts[ids].astype(np.int32), cells, ordered
 
 
 @compiled
-def prune(maps: SparseMaps, bound: np.ndarray, height: int, width: int) -> SparseMaps:
-    """Drop, in place, what a higher bound makes needless."""
+def prune(maps: SparseMaps, peaks: np.ndarray, bound: np.ndarray, height: int, width: int) -> SparseMaps:
+    """Drop, in place, what a higher bound makes needless. `peaks` (image, unit) are the maps' highest values."""
     ids, ends, cells, values = maps
-    marks = np.full(height * width, -1, np.int32)
-    kept = filled = start = 0
+    # A map's marks are its place, so they never need clearing. They have a margin, so edges need no care.
+    marks, line, highest = np.full((height + 2) * width + 2, -1, np.int32), np.uint64(width), peaks.reshape(-1)
+    kept, filled, start = 0, np.uint64(0), np.uint64(0)
     for place in range(len(ids)):
-        end, floor, any_above = ends[place], bound[ids[place] % len(bound)], False
-        for entry in range(start, end):
-            if values[entry] > floor:
-                _mark_neighbours(marks, cells[entry], height, width, place)
-                any_above = True
-        if any_above:
+        end, floor = np.uint64(ends[place]), bound[ids[place] % len(bound)]
+        if highest[ids[place]] > floor:
             for entry in range(start, end):
-                cells[filled], values[filled] = cells[entry], values[entry]
-                filled += marks[cells[entry]] == place
+                if values[entry] > floor:
+                    for row in range(np.uint64(3)):
+                        for column in range(np.uint64(3)):
+                            marks[cells[entry] + row * line + column] = place
+            for entry in range(start, end):
+                cell = cells[entry]
+                cells[filled], values[filled] = cell, values[entry]
+                filled += np.uint64(marks[cell + line + np.uint64(1)] == place)
             ids[kept], ends[kept] = ids[place], filled
             kept += 1
         start = end
@@ -88,14 +107,17 @@ def prune(maps: SparseMaps, bound: np.ndarray, height: int, width: int) -> Spars
 
 @compiled
 def histogram(maps: SparseMaps, low: np.ndarray, shift: np.ndarray, counts: np.ndarray) -> None:
-    """Add each unit's values to its bins: one up to the ordinal `low`, BINS of 2^shift ordinals, and the rest."""
-    bits, start = maps.values.view(np.int32), 0
+    """Add each unit's values above the ordinal `low` to its bins: BINS of 2^shift ordinals, and one for the rest."""
+    bits, start = maps.values.view(np.int32), np.uint64(0)
     for place in range(len(maps.ids)):
-        unit = maps.ids[place] % len(low)
-        first, step, row = low[unit] + 1, shift[unit], counts[unit]
-        for entry in range(start, maps.ends[place]):
-            row[max(min((ordinal(bits[entry]) - first) >> step, BINS), -1) + 1] += 1
-        start = maps.ends[place]
+        unit, end = maps.ids[place] % len(low), np.uint64(maps.ends[place])
+        first, step, rest = low[unit] + 1, shift[unit], 0
+        for entry in range(start, end):
+            found = (ordinal(bits[entry]) - first) >> step
+            rest += found >= BINS
+            if np.uint64(found) < np.uint64(BINS):
+                counts[unit, np.uint64(found)] += 1
+        counts[unit, BINS], start = counts[unit, BINS] + rest, end
 
 
 @compiled

@@ -110,16 +110,16 @@ class Spool:
 
     def _histogram(self, low: np.ndarray, shift: np.ndarray) -> np.ndarray:
         def count(blocks: list[int]) -> np.ndarray:
-            counts = np.zeros((self.units, kernels.BINS + 2), np.int64)
+            counts = np.zeros((self.units, kernels.BINS + 1), np.int64)
             for block in blocks:
                 kernels.histogram(self._read(block).maps, low, shift, counts)
-            return counts[:, 1:]
+            return counts
 
         shares = min(core_count(), 8)
         return np.sum(list(threaded(count, [list(self.sizes)[first::shares] for first in range(shares)])), axis=0)
 
     def _prune(self, block: int, stored: SpooledBlock) -> tuple[int, int]:
-        left = kernels.prune(stored.maps, bound := self._bound.values, self.height, self.width)
+        left = kernels.prune(stored.maps, stored.peaks, bound := self._bound.values, self.height, self.width)
         self._write(block, SpooledBlock(left, stored.peaks, bound))
         return block, len(left.values)
 

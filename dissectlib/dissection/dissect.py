@@ -24,6 +24,7 @@ from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
 from dissectlib.networks.running import Layer, passes
 from dissectlib.processes import Processes, TorchrunProcesses
+from dissectlib.threads import threaded
 
 
 def dissect(
@@ -122,15 +123,18 @@ def _compute(
         most = disk_needed(shape, len(blocks[0]), quantile)
         needed += max(0, most - 6 * sum(spool.sizes.values()))
     cache.require_space(needed, "Dissecting")
-    results = {}
+
+    def store(counted: tuple[Path, Dissection]) -> tuple[Path, Dissection]:
+        folder, result = counted
+        if processes.rank == 0:
+            result.save(folder)
+        shutil.rmtree(spools[result.layer].folder.parent)
+        return counted
+
     with concept_masks(run.concepts, run.data_fingerprint) as masks:
         _fill_spools(run, list(layers.values()), spools, {number: blocks[number] for number in own})
-        for folder, layer in layers.items():
-            results[folder] = count_layer(spools[layer.name], blocks, masks, settings[layer.name], processes)
-            if processes.rank == 0:
-                results[folder].save(folder)
-            shutil.rmtree(spools[layer.name].folder.parent)
-    return results
+        results = (count_layer(spools[x.name], blocks, masks, settings[x.name], processes) for x in layers.values())
+        return dict(threaded(store, zip(layers, results, strict=True), workers=1))  # while the next layer is counted
 
 
 def _fill_spools(run: Run, layers: list[Layer], spools: dict[str, Spool], blocks: dict[int, range]) -> None:

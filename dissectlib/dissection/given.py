@@ -80,5 +80,5 @@ def count_layer(
 ) -> Dissection:
     """The result of a layer whose spool is full."""
     concepts, counted = masks.concepts, tally(spool, blocks, masks, geometry_of(settings), processes)
-    names = tuple(concepts.images["name"])
+    names = tuple(concepts.images["name"].tolist())
     return Dissection(spool.layer, concepts.categories, settings, names, concepts.concepts, *counted)

@@ -1,8 +1,8 @@
 """A concept set's masks, in the form that the tally counts with."""
 
-import itertools
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -44,34 +44,41 @@ class ConceptMasks:
         bits = np.asarray(np.memmap(self._file, np.uint64, "r"))
         return self._masks._replace(bits=bits.reshape(len(self._masks.areas), -1))
 
-    def _decoded(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        def decode(positions: range) -> list[tuple[np.ndarray, np.ndarray]]:
-            return [(found, pack(masks)) for found, masks in map(self.concepts.decode, positions)]
-
-        groups = split_blocks(len(self.concepts), int(np.prod(self.concepts.mask_size)))
-        return itertools.chain.from_iterable(threaded(decode, groups))
-
     def _read(self) -> PackedMasks:
-        concepts, shown, areas, held = self.concepts, [], [], bytearray()
-        present = np.zeros((len(concepts), len(concepts.categories)), bool)
-        for position, (found, bits) in enumerate(track(self._decoded(), "Reading masks", len(concepts))):
-            shown.append(found.astype(np.int32))
-            areas.append(np.bitwise_count(bits).sum(1, np.int32))
-            present[position, self.category[found]] = True
-            present[position, [concepts.categories.index(name) for name in concepts.rows[position].exhaustive]] = True
+        concepts, pixels = self.concepts, math.prod(self.concepts.mask_size)
+        groups, parts, held = split_blocks(len(concepts), pixels), [], bytearray()
+        decoded = track(threaded(_packer(concepts), groups), "Reading masks", len(groups))
+        for group, (bits, *rest) in zip(groups, decoded, strict=True):
+            parts.append(rest)
             held += bits.tobytes()
-            if len(held) > _KEPT_BYTES or (position == len(concepts) - 1 and self._file.exists()):
-                is_first = not self._file.exists()
-                cache.require_space(
-                    len(held) * (len(concepts) / (position + 1) if is_first else 1), "Holding the masks"
-                )
+            if len(held) > _KEPT_BYTES or (group is groups[-1] and self._file.exists()):
+                times = 1 if self._file.exists() else len(concepts) / group.stop
+                cache.require_space(len(held) * times, "Holding the masks")
                 with self._file.open("ab") as file:
                     file.write(held)
                 held = bytearray()
-        bits = np.frombuffer(bytes(held), np.uint64).reshape(-1, word_count(int(np.prod(concepts.mask_size))))
-        return PackedMasks(
-            np.cumsum([0, *map(len, shown)]), np.concatenate(shown), bits, np.concatenate(areas), present
-        )
+        bits = np.frombuffer(memoryview(held).toreadonly(), np.uint64).reshape(-1, word_count(pixels))
+        shown, areas, lengths = map(np.concatenate, zip(*parts, strict=True))
+        present = np.array([[name in row.exhaustive for name in concepts.categories] for row in concepts.rows])
+        present[np.arange(len(concepts)).repeat(lengths), self.category[shown]] = True
+        return PackedMasks(np.concatenate([[0], lengths.cumsum()]), shown, bits, areas, present)
+
+
+def _packer(concepts: ConceptSet) -> Callable[[range], list[np.ndarray]]:
+    """A function from some images to their masks' bits, concepts and areas, and the number of masks in each image."""
+    numbers, pixels = concepts.concepts["number"].to_numpy(), math.prod(concepts.mask_size)
+    concept_of = np.full(1 << 16, -1, np.int32)  # by the number that a plane can hold
+    concept_of[numbers[numbers < len(concept_of)]] = np.flatnonzero(numbers < len(concept_of))
+
+    def packed(position: int) -> tuple[np.ndarray, ...]:
+        whole, planes = concepts.read_labels(position)
+        flat = np.array(list(planes.values()), np.uint16).reshape(len(planes), pixels)
+        shown, bits, areas = pack(np.array(whole, np.int32), flat, concept_of)
+        if len(shown) and shown[0] < 0:
+            concepts.decode(position)  # which names the label that the tables lack
+        return bits, shown, areas, np.array([len(shown)])
+
+    return lambda positions: [np.concatenate(each) for each in zip(*map(packed, positions), strict=True)]
 
 
 @contextmanager

@@ -33,7 +33,7 @@ class Run:
         self.survey = Survey(self.network, self.concepts.image_size)
         self.layers = self.survey.resolve(layers)
         self.data_fingerprint, self.network_fingerprint = self.concepts.fingerprint(), self.survey.fingerprint
-        self.image_names = list(self.concepts.images["name"])
+        self.image_names = self.concepts.images["name"].tolist()
 
     def task(self, layer: Layer) -> str:
         """A digest of what one layer's maps depend on, which is the same on every machine."""

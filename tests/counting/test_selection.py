@@ -81,7 +81,7 @@ def test_work_goes_on_beside_the_batches_and_holds_them_back():
 
     alongside(work, batches())
     assert len(seen) == 40
-    assert max(seen) <= 9
+    assert max(seen) <= 5
     assert torch.get_num_threads() == threads
 
 

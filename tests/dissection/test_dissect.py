@@ -83,8 +83,8 @@ def test_masks_that_do_not_fit_in_memory_are_still_decoded_once(network, concept
     monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr(masks, "_KEPT_BYTES", 0)
     monkeypatch.setattr(masks, "_kept", {})
-    decoded, decode = [], dl.ConceptSet.decode
-    monkeypatch.setattr(dl.ConceptSet, "decode", lambda self, image: decoded.append(image) or decode(self, image))
+    decoded, read = [], dl.ConceptSet.read_labels
+    monkeypatch.setattr(dl.ConceptSet, "read_labels", lambda self, image: decoded.append(image) or read(self, image))
     again = dl.dissect(network, concepts, layers=["first", "second"], quantile=0.1)["second"]
     assert decoded == list(range(len(concepts)))
     assert again.iou.equals(result.iou)
