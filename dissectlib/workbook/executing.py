@@ -66,7 +66,7 @@ def _interruptibly(target: Path, parameters: dict[str, Any]) -> None:
 
     # papermill fills `{name}` into paths, so a brace in the user's own must be doubled.
     path = str(target).replace("{", "{{").replace("}", "}}")
-    options: dict[str, Any] = {"extra_arguments": ["--IPKernelApp.log_level=ERROR"], "stderr_file": sys.stderr}
+    options: dict[str, Any] = {"extra_arguments": ["--IPKernelApp.log_level=CRITICAL"], "stderr_file": sys.stderr}
     options |= {"kernel_name": "python3", "progress_bar": False, "kernel_manager_class": Manager}
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(papermill.execute_notebook, path, path, parameters, **options)
