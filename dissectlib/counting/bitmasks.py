@@ -27,7 +27,9 @@ def word_count(pixels: int) -> int:
 def _set_run(mask: np.ndarray, first: int, last: int) -> None:
     while first < last:
         length = min(last - first, 64 - (first & 63))
-        mask[first >> 6] |= (np.uint64(0xFFFFFFFFFFFFFFFF) >> np.uint64(64 - length)) << np.uint64(first & 63)
+        mask[np.uint64(first >> 6)] |= (np.uint64(0xFFFFFFFFFFFFFFFF) >> np.uint64(64 - length)) << np.uint64(
+            first & 63
+        )
         first += length
 
 
@@ -73,7 +75,7 @@ def _add_at(_context, array, index, value):  # type: ignore[no-untyped-def]
     return array.dtype(array, index, value), emit
 
 
-@compiled
+@inlined
 def _paint_square(
     mask: np.ndarray, grid: np.ndarray, row: int, column: int, threshold: float, rows: Spans, columns: Spans
 ) -> None:
@@ -86,19 +88,20 @@ def _paint_square(
     below, right = min(row + 1, grid.shape[0] - 1), min(column + 1, grid.shape[1] - 1)
     a, b = grid[row, column] - threshold, grid[row, right] - threshold
     c, d = grid[below, column] - threshold, grid[below, right] - threshold
+    start, end = columns.starts[column], columns.starts[column + 1]
+    edge = start
     for y in range(rows.starts[row], rows.starts[row + 1]):
-        left_value, right_value = a + (c - a) * down[y], b + (d - b) * down[y]
-        # A line between two values passes the threshold at most once, so the pixels above it are one run.
-        first, last = columns.starts[column], columns.starts[column + 1]
-        if left_value <= 0 and right_value <= 0:
+        left_value, right_value = a + (c - a) * down[np.uint64(y)], b + (d - b) * down[np.uint64(y)]
+        first, last, slope, falls = start, end, right_value - left_value, left_value > 0
+        if falls != (right_value > 0):
+            # A line between two values passes the threshold only once, and near where the line above it did.
+            while edge < end and (left_value + slope * across[np.uint64(edge)] > 0) == falls:
+                edge += 1
+            while edge > start and (left_value + slope * across[np.uint64(edge - 1)] > 0) != falls:
+                edge -= 1
+            first, last = (start, edge) if falls else (edge, end)
+        elif not falls:
             continue
-        slope = right_value - left_value
-        if left_value <= 0:
-            while first < last and left_value + slope * across[first] <= 0:
-                first += 1
-        elif right_value <= 0:
-            while first < last and left_value + slope * across[last - 1] <= 0:
-                last -= 1
         _set_run(mask, first + y * len(across), last + y * len(across))
 
 
@@ -113,7 +116,7 @@ def _paint(
     grid: np.ndarray,
     painted: np.ndarray,
 ) -> tuple[int, int]:
-    """Paint the mask of the map at one `place`, and return the range of words that it may have touched.
+    """Paint the mask of the map at one `place`, and return the range of words that it covers.
 
     `grid` and `painted` are working room of the map's size.
     """
@@ -133,7 +136,12 @@ def _paint(
                         _paint_square(mask, grid, row, column, threshold, rows, columns)
     if not bottom:
         return 0, 0
-    return rows.starts[top] * len(columns.weights) >> 6, (rows.starts[bottom] * len(columns.weights) + 63) >> 6
+    first, last = rows.starts[top] * len(columns.weights) >> 6, (rows.starts[bottom] * len(columns.weights) + 63) >> 6
+    while first < last and not mask[first]:
+        first += 1
+    while first < last and not mask[last - 1]:
+        last -= 1
+    return first, last
 
 
 @compiled
