@@ -27,9 +27,8 @@ def word_count(pixels: int) -> int:
 def _set_run(mask: np.ndarray, first: int, last: int) -> None:
     while first < last:
         length = min(last - first, 64 - (first & 63))
-        mask[np.uint64(first >> 6)] |= (np.uint64(0xFFFFFFFFFFFFFFFF) >> np.uint64(64 - length)) << np.uint64(
-            first & 63
-        )
+        ones = np.uint64(0xFFFFFFFFFFFFFFFF) >> np.uint64(64 - length)
+        mask[np.uint64(first >> 6)] |= ones << np.uint64(first & 63)
         first += length
 
 

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 compiled = numba.njit(nogil=True, cache=True)
 inlined = numba.njit(inline="always")
 BINS = 256
-GROUP = 8
+GROUP = 8  # cells whose marks, a byte each, make one word
 
 
 class SparseMaps(NamedTuple):
