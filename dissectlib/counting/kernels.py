@@ -9,7 +9,6 @@ from numba.extending import intrinsic
 compiled = numba.njit(nogil=True, cache=True)
 inlined = numba.njit(inline="always")
 BINS = 256
-GROUP = 8  # cells whose marks, a byte each, make one word
 
 
 class SparseMaps(NamedTuple):
@@ -34,50 +33,6 @@ def ordinal(bits: np.int32) -> np.int32:
 def popcount(_context, word):  # type: ignore[no-untyped-def]
     """The number of bits that are set, in one instruction."""
     return numba.int64(word), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
-
-
-@compiled
-def by_map(
-    groups: np.ndarray,
-    marks: np.ndarray,
-    values: np.ndarray,
-    images: int,
-    units: int,
-    area: int,
-    units_last: bool,
-    like: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Sort the marked values (group, place) by their map, into the fields of `SparseMaps`, with cells `like` these.
-
-    `groups` ascend in an array (image, unit, cell), or (image, cell, unit). Their `marks` have a byte for each value.
-    """
-    count = 0
-    for word in marks:
-        count += popcount(word)
-    # Every place is written down, and stays only if it is marked, which is quicker than a branch that is hard to guess.
-    sources, flags, entry = np.empty(count + 1, np.uint32), marks.view(np.uint8), np.uint64(0)
-    for source in range(np.uint64(len(flags))):
-        sources[entry] = source
-        entry += flags[source]
-    owners, unsorted = np.empty(count, np.uint32), np.empty(count, like.dtype)
-    starts = np.zeros(images * units + 1, np.uint32)
-    length, rows = (units, area) if units_last else (area, units)
-    image = row = row_start = 0
-    for each in range(count):
-        place = groups[np.uint32(sources[each] // GROUP)] * GROUP + sources[each] % GROUP
-        while place >= row_start + length:  # quicker than dividing
-            row, row_start = row + 1, row_start + length
-            if row == rows:
-                image, row = image + 1, 0
-        unit, cell = (place - row_start, row) if units_last else (row, place - row_start)
-        owners[each], unsorted[each] = image * units + unit, cell
-        starts[np.uint64(image * units + unit + 1)] += 1
-    ids, starts = np.flatnonzero(starts[1:]).astype(np.int32), starts.cumsum().astype(np.uint32)
-    cells, ordered, flat = np.empty_like(unsorted), np.empty(count, np.float32), values.reshape(-1)
-    for each in range(count):
-        target = starts[owners[each]]
-        cells[target], ordered[target], starts[owners[each]] = unsorted[each], flat[sources[each]], target + 1
-    return ids, starts[ids].astype(np.int32), cells, ordered
 
 
 @compiled

@@ -1,7 +1,7 @@
 """Choosing the cells that lie near a bound, on the device that holds the maps, while the network goes on.
 
-Only those cells cross to the host, each with its group: the eight cells that lie together in memory, whose marks make
-one word. The CPU runs the same code as a GPU: its streams and events do nothing.
+The device compares every cell, and sends one bit for each. The host answers with the places of the high cells and their
+neighbours, and only those values cross. The CPU runs the same code as a GPU: its streams and events do nothing.
 """
 
 import functools
@@ -12,10 +12,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch.nn import functional
 
-from dissectlib.counting import kernels
-from dissectlib.counting.kernels import GROUP, SparseMaps
+from dissectlib.counting.kernels import SparseMaps
+from dissectlib.counting.neighbours import near
 from dissectlib.threads import core_count, threaded
 
 Key = TypeVar("Key")
@@ -35,35 +34,30 @@ def select(maps: torch.Tensor, bound: np.ndarray) -> tuple[SparseMaps, np.ndarra
     # The maps are read in the order in which they lie in memory, since turning them would cost more than all the rest.
     units_last = not maps.is_contiguous() and maps.permute(0, 2, 3, 1).is_contiguous()
     values = (maps.permute(0, 2, 3, 1) if units_last else maps).contiguous()
-    floor = torch.from_numpy(bound).to(maps.device, non_blocking=True)
-    across = units if units_last else 1
-    steps = [across] * (width > 1) + [across * width] * (height > 1)
-    marks = _near(values, floor if units_last else floor[:, None, None], steps).view(torch.int64)
-    chosen = marks.nonzero().view(-1)
-    flat = functional.pad(values.view(-1), (0, spare)) if (spare := -values.numel() % GROUP) else values
-    peaks = maps.amin((2, 3)) if values.amin() == -torch.inf else maps.amax((2, 3))
-    groups, flags, kept, highest = _to_host(
-        chosen, marks.index_select(0, chosen), flat.view(-1, GROUP).index_select(0, chosen), peaks.contiguous()
-    )
+    floor = torch.from_numpy(bound if units_last else bound[:, None, None]).to(maps.device, non_blocking=True)
+    lowest, peaks, above = _to_host(values.amin(), maps.amax((2, 3)), _above(values, floor))
+    if lowest == -np.inf:
+        (peaks,) = _to_host(maps.amin((2, 3)))
     like: np.ndarray = np.empty(0, cell_type(height * width))
-    return SparseMaps(*kernels.by_map(groups, flags, kept, images, units, height * width, units_last, like)), highest
+    ids, ends, cells, places = near(above.view(np.uint64), images, units, height, width, units_last, like)
+    (kept,) = _to_host(values.view(-1).index_select(0, torch.from_numpy(places).to(maps.device, non_blocking=True)))
+    return SparseMaps(ids, ends, cells, kept), np.ascontiguousarray(peaks)
 
 
-def _near(values: torch.Tensor, floor: torch.Tensor, steps: list[int]) -> torch.Tensor:
-    """Whether each value, or one that lies these steps away in memory, is above the floor. Fills up the last group.
-
-    At an edge this also marks a cell of the next row or map, which is needless but does no harm.
-    """
-    count, margin = values.numel(), sum(steps)
-    near = torch.empty(count + -count % GROUP + 2 * margin, dtype=torch.bool, device=values.device)
-    near[:margin] = near[margin + count :] = False
+def _above(values: torch.Tensor, floor: torch.Tensor) -> torch.Tensor:
+    """Whether each value is above the floor, as int16s: the n-th sixteenth of the values fills their n-th bits."""
+    count = values.numel()
     # A processor compares several floats at once only if it may answer in floats.
-    above = torch.gt(values, floor, out=torch.empty_like(values))
-    near[margin : margin + count] = above.view(-1)
-    for step in steps:
-        near = (near[: -2 * step] | near[step:-step]).bitwise_or_(near[2 * step :])
-    near[count:] = False
-    return near
+    answers = values.new_empty(count + -count % 64)
+    if count % 64:
+        answers[count:] = 0
+    torch.gt(values, floor, out=answers[:count].view_as(values))
+    return (_bit_values(values.device) @ answers.view(16, -1)).to(torch.int16)
+
+
+@functools.cache
+def _bit_values(device: torch.device) -> torch.Tensor:
+    return torch.tensor([*(2**bit for bit in range(15)), -(2**15)], dtype=torch.float32, device=device)
 
 
 def _to_host(*tensors: torch.Tensor) -> list[np.ndarray]:
