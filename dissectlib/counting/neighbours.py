@@ -8,7 +8,7 @@ from numba import uint32, uint64
 
 from dissectlib.counting.kernels import compiled, inlined, popcount
 
-_ONE, _WORD = np.uint64(1), np.uint64(64)
+_ONE, _WORD, _ALL = np.uint64(1), np.uint64(64), np.uint64(2**64 - 1)
 
 
 @inlined
@@ -40,7 +40,8 @@ def _widened(bits: np.ndarray, step: int) -> np.ndarray:
     padded, wider = np.zeros(len(bits) + 2 * words, np.uint64), np.empty_like(bits)
     for index in range(uint64(len(bits))):
         padded[index + uint64(words)] = bits[index]
-    before, behind, rest = padded[1:], padded[2 * words - 1 :], uint64(63) - shift
+    before, behind = padded[1:], padded[2 * words - 1 :]
+    rest = uint64(63) - shift  # and one more in a step of its own, since a shift by 64 is not defined
     for index in range(uint64(len(bits))):
         earlier = before[index] << shift | padded[index] >> _ONE >> rest
         later = behind[index] >> shift | behind[index + _ONE] << _ONE << rest
@@ -55,7 +56,7 @@ def near(
     """The `ids`, `ends` and `cells` of `SparseMaps`, with cells `like` these, and the places of their values in memory.
 
     The values lie as (image, unit, cell), or as (image, cell, unit). At an edge a cell of the next row may be taken for
-    a neighbour, which is needless but does no harm.
+    a neighbour, which is needless but does no harm. A map without a high cell keeps nothing.
     """
     area = height * width
     high = bits = _by_map(above, units, area, units_last)
@@ -74,11 +75,9 @@ def near(
             first, earlier, found = uint64((image * units + unit) * area), entry, uint64(0)
             last, origin = first + uint64(area - 1), uint64(image * units * area + unit) if units_last else first
             for index in range(first // _WORD, last // _WORD + _ONE):
-                own = ~uint64(0)
-                if index == first // _WORD:
-                    own &= ~uint64(0) << first % _WORD
+                own = _ALL << first % _WORD if index == first // _WORD else _ALL  # maps begin and end within words
                 if index == last // _WORD:
-                    own &= ~uint64(0) >> (uint64(63) - last % _WORD)
+                    own &= _ALL >> (uint64(63) - last % _WORD)
                 word, found = bits[index] & own, found | high[index] & own
                 while word:
                     cell = index * _WORD + _lowest_bit(word) - first

@@ -42,6 +42,26 @@ def test_high_cells_and_their_neighbours_are_kept_and_little_else(shape, layout,
     np.testing.assert_array_equal(found[1], maps.amax((2, 3)))
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("width", [3, 63, 64, 65, 128, 200])
+def test_a_lone_cell_keeps_just_its_square_wherever_it_falls_in_a_word(width, layout, device):
+    maps, inner = torch.zeros(70, 3, 5, width), torch.arange(70)
+    maps[inner, inner % 3, 1 + inner % 2, 1 + inner % (width - 2)] = 1
+    kept = select(LAYOUTS[layout](maps.to(device)), np.full(3, 0.5, np.float32))[0]
+    np.testing.assert_array_equal(~np.isnan(dense(kept, maps.shape)), functional.max_pool2d(maps, 3, 1, 1).bool())
+    assert kept.ids.tolist() == (3 * inner + inner % 3).tolist()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_all_cells_or_none_can_be_kept(layout, device):
+    maps = torch.rand(5, 7, 33, 31, generator=torch.Generator().manual_seed(0))
+    every, none = (select(LAYOUTS[layout](maps.to(device)), np.full(7, bound, np.float32))[0] for bound in (-1, 2))
+    np.testing.assert_array_equal(dense(every, maps.shape), maps)
+    assert [len(array) for array in none] == [0] * 4
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_a_value_that_is_not_finite_shows_in_its_peak(value):
     maps = torch.zeros(3, 4, 5, 5)
