@@ -144,6 +144,24 @@ def _paint(
 
 
 @compiled
+def _side_by_side(truth: PackedMasks, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The masks of some images as (word, mask), with each one's concept and the place of its image among these.
+
+    A word of a unit's mask can then meet all of them at once. The last columns, which make the rows as long as
+    whole vectors, mean nothing.
+    """
+    count = (truth.starts[images + 1] - truth.starts[images]).sum()
+    table, column = np.empty((truth.bits.shape[1], count + -count % 16), np.uint64), np.uint64(0)
+    concepts, places = np.empty(count, np.int32), np.empty(count, np.int32)
+    for place, image in enumerate(images):
+        for label in range(np.uint64(truth.starts[image]), np.uint64(truth.starts[image + 1])):
+            for word in range(np.uint64(len(table))):
+                table[word, column] = truth.bits[label, word]
+            concepts[column], places[column], column = truth.concepts[label], place, column + np.uint64(1)
+    return table, concepts, places
+
+
+@compiled
 def count_block(
     maps: SparseMaps,
     thresholds: np.ndarray,
@@ -163,35 +181,34 @@ def count_block(
     Returns the areas (image, unit), and a row (image, unit, concept, pixels) for each true intersection.
     """
     units, shape = len(thresholds), (len(rows.starts) - 1, len(columns.starts) - 1)
-    areas, pixels = np.zeros(slots.shape, np.int32), len(rows.weights) * len(columns.weights)
-    starts, concepts, bits, sizes, _ = truth
-    capacity = 0
-    for one in maps.ids:
-        capacity += starts[partners[one // units, 0] + 1] - starts[partners[one // units, 0]]
+    areas, firsts = np.zeros(slots.shape, np.int32), np.searchsorted(maps.ids, np.arange(len(slots) + 1) * units)
+    capacity = (np.diff(firsts) * (truth.starts[partners[:, 0] + 1] - truth.starts[partners[:, 0]])).sum()
     intersections, found = np.empty((capacity, 4), np.int32), 0
-    grid, painted, mask = np.zeros(shape), np.full(shape, -1, np.int32), np.zeros(bits.shape[1], np.uint64)
-    for place in range(len(maps.ids)):
-        image, unit = divmod(np.int64(maps.ids[place]), units)
-        first, last = _paint(mask, maps, place, np.float64(thresholds[unit]), rows, columns, grid, painted)
-        if first == last:
-            continue
-        span = mask[first:last]
-        for word in span:
-            areas[image, unit] += popcount(word)
-        for pairing in range(partners.shape[1]):
-            for label in range(starts[partners[image, pairing]], starts[partners[image, pairing] + 1]):
-                shared = np.int64(areas[image, unit])
-                if sizes[label] < pixels:
-                    shared = 0
-                    for word in range(np.uint64(first), np.uint64(last)):  # unsigned, so that it is vectorised
-                        shared += popcount(mask[word] & bits[label, word])
-                if shared and pairing:
-                    _add_at(shuffled, ((pairing - 1) * units + unit) * shuffled.shape[2] + concepts[label], shared)
-                elif shared:
+    grid, painted, mask = np.zeros(shape), np.full(shape, -1, np.int32), np.zeros(truth.bits.shape[1], np.uint64)
+    for image in np.flatnonzero(np.diff(firsts)):
+        table, concepts, pairings = _side_by_side(truth, partners[image])
+        shared = np.empty(table.shape[1], np.int64)
+        for place in range(firsts[image], firsts[image + 1]):
+            unit = maps.ids[place] - image * units
+            first, last = _paint(mask, maps, place, np.float64(thresholds[unit]), rows, columns, grid, painted)
+            if first == last:
+                continue
+            shared[:] = 0
+            for index in range(np.uint64(first), np.uint64(last)):  # unsigned, so that the loops are vectorised
+                word = mask[index]
+                if word:
+                    areas[image, unit] += popcount(word)
+                    for column in range(np.uint64(len(shared))):
+                        shared[column] += popcount(word & table[index, column])
+            for label in range(len(concepts)):
+                if shared[label] and pairings[label]:
+                    target = ((pairings[label] - 1) * units + unit) * shuffled.shape[2] + concepts[label]
+                    _add_at(shuffled, target, shared[label])
+                elif shared[label]:
                     intersections[found, 0], intersections[found, 1] = image, unit
-                    intersections[found, 2], intersections[found, 3] = concepts[label], shared
+                    intersections[found, 2], intersections[found, 3] = concepts[label], shared[label]
                     found += 1
-        if slots[image, unit] >= 0:
-            top_masks[unit, slots[image, unit], first:last] = span
-        span[:] = 0
+            if slots[image, unit] >= 0:
+                top_masks[unit, slots[image, unit]] = mask
+            mask[first:last] = 0
     return areas, intersections[:found]
