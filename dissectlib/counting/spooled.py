@@ -4,6 +4,7 @@ The file is three lengths and then the bare arrays, which can be read and writte
 """
 
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,8 +44,8 @@ def read(path: Path, units: int, cell_type: type) -> SpooledBlock:
     """Raises ValueError for a file that is cut off, or that was never filled."""
     content = np.fromfile(path, np.uint8)
     images, maps, entries = content[:12].view(np.int32).tolist()
-    edges = 12 + 4 * np.cumsum([0, units, images * units, maps, maps, entries])
-    _, bound, peaks, ids, ends, values, cells = np.split(content, edges)
+    edges = list(accumulate(4 * count for count in (3, units, images * units, maps, maps, entries)))
+    bound, peaks, ids, ends, values, cells = (content[start:end] for start, end in pairwise([*edges, None]))
     if not images or len(content) != edges[-1] + entries * np.dtype(cell_type).itemsize:
         raise ValueError(f"{path} is damaged.")
     kept = SparseMaps(ids.view(np.int32), ends.view(np.int32), cells.view(cell_type), values.view(np.float32))

@@ -81,7 +81,8 @@ class Run:
         return track(images, f"Running {self.network.name}", len(blocks))
 
     def _decode(self, block: range) -> np.ndarray:
-        return np.stack([self.concepts.image(position) for position in block])
+        shape = *self.concepts.image_size, 3
+        return np.fromiter(map(self.concepts.image, block), np.dtype((np.uint8, shape)), len(block))
 
     def stream(self, layers: Sequence[Layer], blocks: Sequence[range]) -> Generator[dict[str, np.ndarray], None, None]:
         """The whole maps of each block, by layer."""
