@@ -6,6 +6,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from unittest import mock
 
 import numba
@@ -38,9 +39,22 @@ class Cheap(nn.Module):
         return maps.mean((2, 3))
 
 
-def network():
+class Chained(nn.Sequential):
+    """The same shapes, each by a 1 × 1 convolution of the stage before it. That is about 1% of ResNet-18's work."""
+
+    def __init__(self):
+        super().__init__()
+        for name, inputs, units in zip(STAGES, (3, 64, 128, 256), (64, 128, 256, 512), strict=True):
+            shrink = nn.AvgPool2d(4 if inputs == 3 else 2)
+            self.add_module(name, nn.Sequential(shrink, nn.Conv2d(inputs, units, 1), nn.ReLU(inplace=True)))
+
+    def forward(self, images):
+        return super().forward(images).mean((2, 3))
+
+
+def network(kind=Cheap):
     torch.manual_seed(0)
-    return dl.load_network(Cheap(), mean=0.45, std=0.25)
+    return dl.load_network(kind(), mean=0.45, std=0.25)
 
 
 TIMED = {
@@ -143,7 +157,8 @@ def _account():
 
 
 def cheap():
-    return f"{against_bare(network, target=2.5)}{isolated(_account)}"
+    chained = isolated(against_bare, partial(network, Chained), 2.5)
+    return f"{against_bare(network, target=2.5)}{isolated(_account)}\n  for comparison, with chained stages: {chained}"
 
 
 ALL = {"cheap": cheap}
