@@ -123,7 +123,9 @@ def download(preset: str, only: list[str], parameters: list[list[str]]) -> None:
     _, variants = _plan(preset, only, parameters)
     for name, size in needs.fetch([job for variant in variants for job in variant.jobs]):
         say(f"{name}: {f'{size / 1e6:,.1f} MB' if size > 0 else 'at hand already'}")
-    say(f"The cache holds {needs.cache_size() / 1e6:,.0f} MB: {cache.root()}")
+    say("It all lies in these folders, each of which a variable moves:")
+    for variable, folder in needs.stores().items():
+        say(f"  {folder} ({variable})")
 
 
 def show_cache(older_than: float | None, max_size: float | None) -> None:

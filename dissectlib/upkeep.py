@@ -10,7 +10,7 @@ from dissectlib import cache
 from dissectlib.errors import InputError
 
 # Our own names only, so that a cache which points at a folder of the user's costs none of their files.
-_OURS = re.compile(r"[0-9a-f]{32}|models--.*")
+_OURS = re.compile(r"[0-9a-f]{32}")
 
 
 def _size(path: Path) -> int:

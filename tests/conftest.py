@@ -13,6 +13,7 @@ def own_cache(request, tmp_path, monkeypatch):
     """Quick tests start from an empty cache. Slow ones share the run's, with its downloads."""
     if not request.node.get_closest_marker("slow"):
         monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))  # tests put made-up checkpoints there
 
 
 @pytest.fixture(scope="session")

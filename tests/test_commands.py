@@ -53,13 +53,18 @@ def test_init_copies_the_workbook_and_replaces_nothing(tmp_path):
 
 
 @pytest.mark.slow
-def test_download_fills_a_cache_that_works_offline(tmp_path, monkeypatch, capsys, concepts):
-    monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "first"))
-    assert main(["download", "--only", "03", "-p", "data", str(concepts.folder)]) == 0
-    assert "resnet18.a1_in1k: 46.8 MB" in capsys.readouterr().out
-    monkeypatch.setenv("DISSECTLIB_CACHE", str((tmp_path / "first").rename(tmp_path / "second")))
+def test_download_fills_hugging_faces_own_cache_whose_copy_works_offline(tmp_path, monkeypatch, concepts):
+    def command(*words):
+        return subprocess.check_output([sys.executable, "-m", "dissectlib", *words], text=True)
+
+    monkeypatch.delenv("HF_HUB_CACHE", raising=False)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "first"))
+    assert "resnet18.a1_in1k: 46.8 MB" in command("download", "--only", "03", "-p", "data", concepts.folder)
+    monkeypatch.setenv("HF_HOME", str((tmp_path / "first").rename(tmp_path / "second")))
+    monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "empty"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    subprocess.run([sys.executable, "-m", "dissectlib", "layers", "--model", "resnet18.a1_in1k"], check=True)
+    assert "layer4" in command("layers", "--model", "resnet18.a1_in1k")
+    assert not list(tmp_path.glob("empty/**/*.safetensors"))
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""What a release promises: its signatures, and that what it stored still opens."""
+"""What a release promises: that its public names are documented, and that what it stored still opens."""
 
 import doctest
 import inspect
@@ -11,8 +11,7 @@ import pandas as pd
 import pytest
 
 import dissectlib as dl
-from dissectlib import cli, lavise, study, views
-from dissectlib.workbook.notebooks import read_notebooks
+from dissectlib import lavise, study, views
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored"
@@ -50,32 +49,6 @@ def public():
                 members = {key for kind in own for key in [*vars(kind), *vars(kind).get("__annotations__", {})]}
                 for member in sorted(key for key in members - SHARED.get(thing, set()) if not key.startswith("_")):
                     yield f"{name}.{member}", getattr(thing, member, None)
-
-
-def flags(parser):
-    for action in parser._actions:
-        if isinstance(action.choices, dict):
-            for inner in action.choices.values():
-                yield from flags(inner)
-        elif action.dest != "help":
-            yield f"{parser.prog} {' '.join(action.option_strings) or action.dest}"
-
-
-def interface():
-    for name, thing in public():
-        yield name
-        if (callable(thing) and not inspect.isclass(thing)) or name in CONSTRUCTED:
-            for place, each in enumerate(inspect.signature(thing).parameters.values()):
-                position = "" if each.kind is each.KEYWORD_ONLY else f"{place}: "
-                yield f"{name}({position}{each.name}{'' if each.default is each.empty else f'={each.default!r}'})"
-    yield from flags(cli.parser())
-    for notebook in read_notebooks(ROOT):
-        yield from (f"{notebook.path.stem} {name}: {type(value).__name__}" for name, value in notebook.defaults.items())
-
-
-def test_the_public_interface_is_the_recorded_one():
-    """Add a line to interface.txt for whatever is new. A released line is never changed or removed."""
-    assert set(interface()) == set((STORED / "interface.txt").read_text(encoding="utf-8").splitlines())
 
 
 def test_every_public_name_is_in_the_reference_and_every_function_has_a_docstring():

@@ -1,9 +1,11 @@
-"""Fetching published models."""
+"""Fetching published models. They lie in Hugging Face's and torch's own caches, where other programs find them too."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from dissectlib import cache
+import torch
+
 from dissectlib.errors import InputError
 
 
@@ -21,6 +23,6 @@ def fetching(name: str) -> Iterator[None]:
         ) from None
 
 
-def hub_cache() -> str:
-    """Downloaded weights lie in our cache, so that a copy of it works offline."""
-    return str(cache.in_use(cache.root() / "models"))
+def torch_file(url: str) -> Path:
+    """Where torch itself keeps the checkpoint from this address."""
+    return Path(torch.hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]

@@ -12,7 +12,7 @@ from torch import nn
 
 from dissectlib.errors import InputError, nearest
 from dissectlib.networks.checkpoints import Misfit, load_checkpoint
-from dissectlib.networks.hub import fetching, hub_cache
+from dissectlib.networks.hub import fetching, torch_file
 from dissectlib.networks.preprocessing import IMAGENET, of_processor
 from dissectlib.networks.unpickling import read_tensors
 
@@ -84,7 +84,7 @@ def _timm(name: str, pretrained: bool, size: Size) -> _Loaded:
     options: dict[str, Any] = {"img_size": size[0] if size[0] == size[1] else size} if size and tied else {}
     with fetching(name):
         if pretrained:
-            module = timm.create_model(name, pretrained=True, cache_dir=hub_cache(), **options)
+            module = timm.create_model(name, pretrained=True, **options)
             return module, {"classes": _imagenet_names(module)}
         try:  # timm starts residual branches at zero, which would leave an untrained network shallow
             return timm.create_model(name, zero_init_last=False, **options), {}
@@ -118,9 +118,7 @@ def _torchvision(name: str, pretrained: bool, size: Size) -> _Loaded:
     if not pretrained:
         module = models.get_model(architecture, **options)
     else:
-        file = Path(hub_cache()) / "checkpoints" / chosen.url.rpartition("/")[2]
-        earlier = torch.hub.get_dir()
-        torch.hub.set_dir(hub_cache())
+        file = torch_file(chosen.url)
         try:
             if file.exists():
                 read_tensors(file)  # torch.hub would run a pickle's code
@@ -129,8 +127,6 @@ def _torchvision(name: str, pretrained: bool, size: Size) -> _Loaded:
             raise InputError(
                 f"Could not fetch torchvision:{name}. Download {chosen.url} and save it as {file}."
             ) from None
-        finally:
-            torch.hub.set_dir(earlier)
     transforms, family = chosen.transforms(), paper.family(architecture)
     known = {key: getattr(transforms, key) for key in ("mean", "std") if hasattr(transforms, key)}
     known["classes"] = chosen.meta.get("categories", ())
@@ -154,9 +150,8 @@ def _hugging_face(name: str, pretrained: bool, _size: Size) -> _Loaded:
     import transformers
 
     transformers.logging.disable_progress_bar()
-    source: dict[str, Any] = {"cache_dir": hub_cache(), "trust_remote_code": False}
     with fetching(f"hf:{name}"):
-        config = transformers.AutoConfig.from_pretrained(name, **source)
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         # AutoModel would add layers that the checkpoint lacks, at random, so that no two loads were the same.
         kind: Any = getattr(transformers, (config.architectures or [""])[0], None)
         kind = kind or transformers.MODEL_MAPPING.get(type(config), None)
@@ -165,9 +160,9 @@ def _hugging_face(name: str, pretrained: bool, _size: Size) -> _Loaded:
                 f"hf:{name} names no class of transformers that takes images. "
                 "Load it yourself and give its vision module."
             )
-        module = kind.from_pretrained(name, cache_dir=hub_cache(), dtype=torch.float32) if pretrained else kind(config)
+        module = kind.from_pretrained(name, dtype=torch.float32) if pretrained else kind(config)
     try:
-        return module, of_processor(transformers.AutoImageProcessor.from_pretrained(name, **source))
+        return module, of_processor(transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False))
     except (OSError, ValueError, KeyError, ImportError):  # it has none of transformers' own; the user is told
         return module, {}
 

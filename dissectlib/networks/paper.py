@@ -8,8 +8,8 @@ from typing import NamedTuple
 from torch import nn
 from torchvision import models
 
-from dissectlib import cache
 from dissectlib.errors import InputError
+from dissectlib.networks.hub import torch_file
 
 # The paper reads a convolution after its ReLU.
 _VGG_RELUS = [(1, 3), (6, 8), (11, 13, 15), (18, 20, 22), (25, 27, 29)]
@@ -85,7 +85,7 @@ PLACES365 = {
 def places_file(architecture: str) -> Path:
     """Where a Places365 checkpoint is expected. No checksums are published, so users fetch these themselves."""
     url = PLACES365[architecture].url
-    path = cache.root() / "downloads" / url.rpartition("/")[2]
+    path = torch_file(url)
     if not path.exists():
         raise InputError(f"places365:{architecture} needs its weights. Download {url} and save it as {path}.")
     return path

@@ -13,7 +13,6 @@ from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.errors import EncoderUnavailable, InputError
 from dissectlib.labels import tidy
 from dissectlib.networks.devices import Device, choose_device, full_precision
-from dissectlib.networks.hub import hub_cache
 from dissectlib.words.store import stored_vectors
 
 SIGLIP = "google/siglip-base-patch16-224"
@@ -25,7 +24,7 @@ class Encoder:
 
     def __init__(self, source: str | Path, device: Device = None) -> None:
         self.name, self._device = str(source).removeprefix("hf:"), choose_device(device)
-        self._options: dict[str, Any] = {"cache_dir": hub_cache()}
+        self._options: dict[str, Any] = {}
         if (folder := Path(self.name)).is_dir():
             self._identity = [cache.file_digest(path) for path in sorted(folder.iterdir()) if path.is_file()]
         else:

@@ -14,7 +14,7 @@ from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.names import plain
 from dissectlib.errors import InputError
-from dissectlib.networks.hub import fetching, hub_cache
+from dissectlib.networks.hub import fetching
 from dissectlib.progress import track
 from dissectlib.tables import read_lines
 
@@ -105,10 +105,9 @@ def _from_model(name: str, listed: list[str] | None, labels: list[str]) -> dict[
     import transformers
 
     transformers.logging.disable_progress_bar()
-    source: dict[str, Any] = {"cache_dir": hub_cache(), "trust_remote_code": False}
     with fetching(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
-        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **source).eval()
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False).eval()
     model = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token or tokenizer.unk_token
     tokenizer.padding_side = "right"

@@ -46,7 +46,7 @@ def check(jobs: Sequence[Job]) -> None:
 
 
 def fetch(jobs: Sequence[Job]) -> Iterator[tuple[str, int]]:
-    """Put each data set and model into the cache. Yields its name, and the bytes that it added."""
+    """Fetch each data set and model. Yields its name, and the bytes that it added."""
     from dissectlib.concepts.loading import load_concepts
     from dissectlib.networks.loading import load_network
     from dissectlib.words.encoder import Encoder
@@ -58,10 +58,22 @@ def fetch(jobs: Sequence[Job]) -> Iterator[tuple[str, int]]:
     steps |= {source: (load_words, source, {}) for _, source, _ in _values(jobs, "word_vectors")}
     steps |= {name: (lambda name: Encoder(name).download(), name, {}) for _, name, _ in _values(jobs, "encoder")}
     for name, (load, source, options) in steps.items():
-        before = cache_size()
+        before = _stored_bytes()
         load(source, **options)
-        yield name, cache_size() - before
+        yield name, _stored_bytes() - before
 
 
-def cache_size() -> int:
-    return sum(path.lstat().st_size for path in cache.root().rglob("*") if path.is_file())
+def stores() -> dict[str, Path]:
+    """The folders that a run takes its downloads from, by the variable that moves each."""
+    import torch
+    from huggingface_hub import constants
+
+    return {
+        "DISSECTLIB_CACHE": cache.root(),
+        "HF_HOME": Path(constants.HF_HUB_CACHE),
+        "TORCH_HOME": Path(torch.hub.get_dir()),
+    }
+
+
+def _stored_bytes() -> int:
+    return sum(path.lstat().st_size for folder in stores().values() for path in folder.rglob("*") if path.is_file())
