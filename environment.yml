@@ -4,7 +4,7 @@ dependencies:
   - python=3.11
   - pytorch-cpu  # for CUDA, write pytorch-gpu
   - torchvision
-  - filelock>=3.15.4
+  - filelock>=3.24
   - huggingface_hub
   - ipykernel
   - ipywidgets>=8

@@ -1,4 +1,8 @@
-"""Entries named by their content, which appear whole or not at all."""
+"""The cache: entries named by their content, which appear whole or not at all.
+
+Each process has a session, which is a folder in the cache with a lock that the process holds while it lives. The folder
+holds its drafts, its scratch files and the list of the entries that it uses. So a session whose lock is free can go.
+"""
 
 import atexit
 import errno
@@ -6,16 +10,15 @@ import functools
 import hashlib
 import json
 import os
-import re
 import shutil
 import tempfile
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -24,15 +27,21 @@ from dissectlib.errors import InputError
 
 # Raise this when the same inputs start to give other entries.
 VERSION = 3
+_TAG = "CACHEDIR.TAG"  # which also tells backup programs to pass the folder by
 _HELD_BYTES = 1 << 26
 _HELD = SimpleNamespace(room=-1, files={})
-_UMASK = threading.Lock()
-_ENTRY = re.compile(r"[0-9a-f]{32}")
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 
 
 def root() -> Path:
-    return Path(os.environ.get("DISSECTLIB_CACHE") or platformdirs.user_cache_dir("dissectlib")).expanduser().absolute()
+    """A subfolder that is ours alone, since the user may keep other things where DISSECTLIB_CACHE points."""
+    base = Path(os.environ.get("DISSECTLIB_CACHE") or platformdirs.user_cache_dir("dissectlib"))
+    folder = base.expanduser().absolute() / "dissectlib-cache"
+    if not (folder / _TAG).exists():
+        if any(make_folder(folder).iterdir()) and not (folder / _TAG).exists():
+            raise InputError(f"{folder} lacks a cache's {_TAG}, and is left as it is. Set another DISSECTLIB_CACHE.")
+        (folder / _TAG).write_bytes(b"Signature: 8a477f597d28d172789f06886806bc55\n# The cache of dissectlib.\n")
+    return folder
 
 
 def digest(*parts: object) -> str:
@@ -76,13 +85,9 @@ def held(path: str) -> bytes | None:
 
 def location(kind: str, *key: object) -> Path:
     """Where the entry with this key lies, whether or not it exists. It counts as in use while this process lives."""
-    return in_use(root() / kind / digest(VERSION, *key))
-
-
-def in_use(path: Path) -> Path:
-    """Tell `dissectlib cache` to leave something alone. A cache that cannot be written cannot be trimmed either."""
-    with suppress(OSError), _session(root(), os.getpid()).open("a", encoding="utf-8") as file:
-        file.write(f"{path.relative_to(root()).as_posix()}\n")
+    path = root() / kind / digest(VERSION, *key)
+    with suppress(OSError), (_session(root(), os.getpid()) / "used").open("a", encoding="utf-8") as file:
+        file.write(f"{path.name}\n")
     for each in (path, path.with_suffix(".npy"), path.with_suffix(".json")):
         with suppress(OSError):
             os.utime(each)  # its age counts from its last use
@@ -91,61 +96,46 @@ def in_use(path: Path) -> Path:
 
 @functools.cache
 def _session(cache: Path, _process: int) -> Path:
-    """The list of what this process uses. It holds a lock beside it, by which others know that it lives."""
-    path = cache / "sessions" / f"{uuid.uuid4().hex}.used"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    held = FileLock(path.with_suffix(".lock"), mode=_mode(), thread_local=False)
-    held.acquire()
-    atexit.register(held.release)
-    clear_leftovers()
-    return path
+    """This process's own folder. If the cache is read-only, it lies among the system's temporary files."""
+    _in_use()
+    with lock(cache / "sessions"):  # or another process could find the folder before its lock is held
+        folder = cache / "sessions" / uuid.uuid4().hex if os.access(cache, os.W_OK) else Path(tempfile.mkdtemp())
+        alive = FileLock(make_folder(folder) / "alive", thread_local=False)
+        alive.acquire()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    atexit.register(alive.release)
+    return folder
 
 
-def used() -> set[str]:
-    """What living processes use, as KIND/NAME. The lists of those that have ended are removed."""
-    found: set[str] = set()
-    for path in root().glob("sessions/*.lock"):
-        with suppress(OSError):
+def _in_use() -> set[str]:
+    """The names of the entries that living processes use. What killed processes have left is removed."""
+    names: set[str] = set()
+    with lock(root() / "sessions"):
+        for folder in root().glob("sessions/*"):
             try:
-                with FileLock(path, timeout=0, mode=_mode()):
-                    is_new = time.time() - path.stat().st_mtime < 60 and not path.with_suffix(".used").exists()
-                if not is_new:
-                    path.with_suffix(".used").unlink(missing_ok=True)
-                    path.unlink()
-            except (Timeout, PermissionError):
-                found |= set(path.with_suffix(".used").read_text(encoding="utf-8").split())
-    return found
-
-
-def clear_leftovers() -> None:
-    """Remove the drafts and the scratch folders of runs that were killed."""
-    leftovers = [*root().glob("*/.*.partial"), *root().glob("scratch/*")]  # listed first, so that none is newer
-    busy = used()
-    for path in leftovers:
-        if (name := _ENTRY.search(path.name)) and f"{path.parent.name}/{name[0]}" not in busy:
-            with suppress(OSError):
-                remove(path)
+                with FileLock(folder / "alive", timeout=0):
+                    pass
+                remove(folder)
+            except (Timeout, OSError):  # it lives, or is another user's
+                names.update(*(path.read_text(encoding="utf-8").split() for path in folder.glob("used")))
+    return names
 
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """A temporary folder: in the cache, which has the room, or beside other such folders if the cache is read-only."""
-    if not os.access(make_folder(root()), os.W_OK):
-        with tempfile.TemporaryDirectory() as folder:
-            yield Path(folder)
-        return
-    path = make_folder(in_use(root() / "scratch" / uuid.uuid4().hex))
+    """A temporary folder. It lies in the cache, which has the room."""
+    folder = make_folder(_session(root(), os.getpid()) / uuid.uuid4().hex)
     try:
-        yield path
+        yield folder
     finally:
-        remove(path)
+        remove(folder)
 
 
 def lock(path: Path) -> AbstractContextManager[object]:
     """Nobody can be writing where nobody may write, so a read-only cache needs no locks."""
     name = Path(f"{path}.lock")
-    is_writable = os.access(name if name.exists() else make_folder(path.parent), os.W_OK)
-    return FileLock(name, mode=_mode()) if is_writable else nullcontext()
+    nearest = next(each for each in (name, *name.parents) if each.exists())
+    return FileLock(name) if os.access(nearest, os.W_OK) else nullcontext()
 
 
 def entry(kind: str, key: object, fill: Callable[[Path], object], *, by_size: bool = False) -> Path:
@@ -163,47 +153,34 @@ def entry(kind: str, key: object, fill: Callable[[Path], object], *, by_size: bo
         return (path / ".contents").is_file() and (path / ".contents").read_bytes() == contents(path).encode()
 
     path = location(kind, key)
-    if not is_whole():
-        with lock(path):
-            if not is_whole():
-                with atomic(path, exclusive=True) as draft:
-                    draft.mkdir()
-                    fill(draft)
-                    (draft / ".contents").write_bytes(contents(draft).encode())
-                    remove(path)
+    with lock(path):
+        if not is_whole():
+            with atomic(path) as draft:
+                fill(make_folder(draft))
+                (draft / ".contents").write_bytes(contents(draft).encode())
+                remove(path)
     return path
 
 
 @contextmanager
-def atomic(path: Path, *, exclusive: bool = False) -> Iterator[Path]:
-    """A draft path beside `path` that replaces it on success.
+def atomic(path: Path) -> Iterator[Path]:
+    """The path of a draft, which on success becomes this file or folder of the cache."""
+    require_writable(path.parent)
+    with scratch() as folder, explaining_failure(folder, path):
+        yield folder / path.name
+        make_folder(path.parent)
+        (folder / path.name).replace(path)
 
-    A caller that holds the path's lock passes `exclusive`, which also clears the draft of a killed run.
-    """
-    make_folder(path.parent)
-    draft = path.with_name(f".{path.name}.{'' if exclusive else uuid.uuid4().hex[:8]}.partial")
+
+@contextmanager
+def explaining_failure(drafts: Path, target: Path) -> Iterator[None]:
+    """Turns a full or closed disk under the folder of drafts into a message that names what was being written."""
     try:
-        remove(draft)
-        yield draft
-        if draft.is_file():
-            draft.chmod(_mode())  # some libraries write for their owner alone
-        if path.is_dir() and draft.is_dir():
-            path.rmdir()  # Windows replaces no folder, not even an empty one
-        draft.replace(path)
+        yield
     except OSError as error:
-        if error.errno not in _CANNOT_WRITE or not str(error.filename or draft).startswith(str(draft)):
+        if error.errno not in _CANNOT_WRITE or not str(error.filename or drafts).startswith(str(drafts)):
             raise
-        raise InputError(f"{path} cannot be written ({error.strerror}). Make room, or choose another place.") from None
-    finally:
-        with suppress(OSError):
-            remove(draft)
-
-
-def _mode() -> int:
-    """The permissions of a new file."""
-    with _UMASK:
-        os.umask(umask := os.umask(0o022))  # it can be read only by setting it
-    return 0o666 & ~umask
+        raise InputError(f"{target} cannot be written ({error.strerror}). Make room, or write elsewhere.") from None
 
 
 def remove(path: Path) -> None:
@@ -222,20 +199,50 @@ def make_folder(path: Path) -> Path:
 
 
 def require_writable(path: Path) -> None:
-    if not os.access(make_folder(path), os.W_OK):
-        raise InputError(f"{path} cannot be written (permission denied, or read-only). Choose another place.")
-
-
-def require_new(path: Path) -> None:
-    """Refuse to write where something already lies."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists and is left as it is. Choose a new folder, or remove this one first.")
+    nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{path} cannot be written: {nearest} is read-only, or is a file. Choose another place.")
 
 
 def require_space(size: float, purpose: str) -> None:
-    free = shutil.disk_usage(make_folder(root())).free
+    free = shutil.disk_usage(root()).free
     if size > free:
         raise InputError(
             f"{purpose} needs about {size / 1e9:.2f} GB in {root()}, where {free / 1e9:.2f} GB are free. "
             "Free some space, point DISSECTLIB_CACHE at a larger disk, or take fewer images or layers."
         )
+
+
+def size_of(path: Path) -> int:
+    """The bytes in a file or below a folder."""
+    return sum(each.lstat().st_size for each in (path, *path.rglob("*")) if each.is_file())
+
+
+class Kept(NamedTuple):
+    """One thing in the cache."""
+
+    days: float  # since its last use
+    size: int
+    path: Path
+
+
+def kept() -> list[Kept]:
+    """All that the cache holds, longest unused first."""
+    _in_use()
+    paths = [path for path in root().glob("*/*") if path.suffix != ".lock" and path.parent.name != "sessions"]
+    return sorted((Kept((time.time() - p.lstat().st_mtime) / 86_400, size_of(p), p) for p in paths), reverse=True)
+
+
+def trim(days: float, gigabytes: float) -> int:
+    """Remove what is older than so many days, and then the oldest until the rest fits. Returns the bytes freed."""
+    if not (days >= 0 and gigabytes >= 0):
+        raise InputError("The age and the size to trim to must be 0 or more.")
+    things = kept()
+    whole = left = sum(each.size for each in things)
+    for age, size, path in things:
+        is_wanted = age <= days and left <= gigabytes * 1e9
+        if not (is_wanted or path.parent.name == "downloads" or path.name.partition(".")[0] in _in_use()):
+            with scratch() as folder:  # moved first, so that nobody finds a half of it
+                path.rename(folder / path.name)
+            left -= size
+    return whole - left

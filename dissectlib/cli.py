@@ -80,8 +80,20 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--out", type=Path, metavar="DIR", help="default: runs/PRESET")
     _preset_options(_command(commands, "download", "download", "fetch all that a run needs, for working offline"))
     add = _command(commands, "cache", "show_cache", "show what takes the room in the cache, and trim it").add_argument
-    add("--older-than", type=float, metavar="DAYS", help="remove what has not been used for so long")
-    add("--max-size", type=float, metavar="GB", help="remove what has been unused longest, until the rest fits")
+    add(
+        "--older-than",
+        type=float,
+        default=float("inf"),
+        metavar="DAYS",
+        help="remove what has not been used for so long",
+    )
+    add(
+        "--max-size",
+        type=float,
+        default=float("inf"),
+        metavar="GB",
+        help="remove what has been unused longest, until the rest fits",
+    )
     _command(commands, "init", "init", "copy the workbook into a new folder").add_argument("folder", type=Path)
 
     steps = commands.add_parser("study", help="human evaluation").add_subparsers(required=True, metavar="STEP")

@@ -1,10 +1,11 @@
 """What each command does. Imports stand in the functions, so that a command loads only what it needs."""
 
+import math
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dissectlib import cache
+from dissectlib import cache, outputs
 
 if TYPE_CHECKING:
     from dissectlib.workbook.presets import Variant
@@ -33,17 +34,17 @@ def dissect(
     import dissectlib as dl
     from dissectlib.dissection.scores import check_cut
     from dissectlib.naming.names import require_images
-    from dissectlib.views.report import require_own, write_report
+    from dissectlib.views.report import check_folder, write_report
     from dissectlib.words.encoder import SIGLIP, load_encoder
     from dissectlib.words.vocabulary import read_vocabulary
 
     check_cut(cut)
-    require_own(out, layers or [])
+    check_folder(out, layers or [])
     chosen = {name: options.pop(name) for name in _NETWORK_OPTIONS}
     concepts = dl.load_concepts(data, limit=limit, categories=categories)
     network = dl.load_network(model, **chosen)
     options["distributed"] |= int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
-    require_own(out, layers or network.default_layers(concepts.image_size))
+    check_folder(out, layers or network.default_layers(concepts.image_size))
     naming, device = bool(naming or vocabulary or encoder), options["device"]
     if naming:  # whatever is wrong with the words or the encoder shows before the long run
         require_images(len(concepts), concepts.name)
@@ -128,16 +129,14 @@ def download(preset: str, only: list[str], parameters: list[list[str]]) -> None:
         say(f"  {folder} ({variable})")
 
 
-def show_cache(older_than: float | None, max_size: float | None) -> None:
-    from dissectlib import upkeep
-
-    if older_than is not None or max_size is not None:
-        say(f"Freed {upkeep.trim(older_than, max_size) / 1e6:,.1f} MB. What a run is using, and downloads, stay.")
-    table = upkeep.entries()
-    for kind, rows in sorted(table.groupby("kind"), key=lambda group: -group[1]["bytes"].sum()):
-        size, oldest = rows["bytes"].sum() / 1e6, rows["days"].max()
-        say(f"{kind:<10} {size:>10,.1f} MB in {len(rows):,} entries, unused for up to {oldest:.0f} days")
-    say(f"The cache holds {table['bytes'].sum() / 1e6:,.1f} MB: {cache.root()}")
+def show_cache(older_than: float, max_size: float) -> None:
+    if (older_than, max_size) != (math.inf, math.inf):
+        say(f"Freed {cache.trim(older_than, max_size) / 1e6:,.1f} MB. What a run is using, and downloads, stay.")
+    things = cache.kept()
+    for kind in sorted({each.path.parent.name for each in things}):
+        days, sizes, _ = zip(*(each for each in things if each.path.parent.name == kind), strict=True)
+        say(f"{kind:<10} {sum(sizes) / 1e6:>10,.1f} MB in {len(sizes):,} entries, unused for up to {days[0]:.0f} days")
+    say(f"The cache holds {sum(each.size for each in things) / 1e6:,.1f} MB: {cache.root()}")
 
 
 def init(folder: Path) -> None:
@@ -151,7 +150,6 @@ def export_study(results: list[Path], data: str | None, out: Path, base_url: str
     from dissectlib import study, views
     from dissectlib.dissection.result import Dissection
 
-    cache.require_new(out)
     designed = study.design([Dissection.load(folder) for folder in results], concepts=data, **options)
     page = views.export_study(designed, out, base_url=base_url)
     say(f"{designed}.\nSend raters {page}, and keep key.json from them.")
@@ -162,8 +160,9 @@ def score_study(folder: Path, answers: list[Path], keep_flagged: bool) -> None:
     from dissectlib.tables import write_table
 
     card = study.score(folder, answers or [folder / "answers"], keep_flagged=keep_flagged)
-    for name, table in card._asdict().items():
-        write_table(table, cache.make_folder(folder / "scores") / f"{name}.csv")
+    with outputs.writing(folder, "scores") as draft:
+        for name, table in card._asdict().items():
+            write_table(table, cache.make_folder(draft / "scores") / f"{name}.csv")
     for kind, rows in card.problems.groupby("problem"):
         say(f"{len(rows)} {kind}, such as {rows['rater'].iloc[0] or 'this'}: {rows['detail'].iloc[0]}")
     for row in card.raters.query("flagged").itertuples():

@@ -97,14 +97,14 @@ def numbers(table: pd.DataFrame, column: str, *, whole: bool = False) -> pd.Seri
     return values.astype("int64" if whole else "float64")
 
 
-def write_table(table: pd.DataFrame, path: Path | str, *, index: bool = False) -> None:
+def write_table(table: pd.DataFrame, path: Path | str, *, index: bool = False, digits: int = 0) -> None:
     """Write CSV in which no text can run as a formula: such cells get an apostrophe, which `read_table` removes."""
     table = (table.reset_index() if index else table).rename(columns=guard)
     texts = [name for name, kind in table.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]
     table = table.copy()
     for name in texts:
         table[name] = table[name].astype(object).map(guard)
-    table.to_csv(path, index=False, lineterminator="\n")
+    table.to_csv(path, index=False, lineterminator="\n", float_format=f"{{:.{digits}}}".format if digits else None)
 
 
 def guard(value: Any) -> Any:

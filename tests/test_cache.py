@@ -1,5 +1,7 @@
 import errno
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -42,28 +44,44 @@ def test_a_damaged_entry_is_made_again():
     assert (filled(1) / "file").read_bytes() == bytes(10)
 
 
-def test_files_follow_the_umask():
-    before = os.umask(0o027)
-    try:
-        with cache.atomic(cache.root() / "file") as draft:
-            draft.touch(0o600)
-    finally:
-        os.umask(before)
-    assert (cache.root() / "file").stat().st_mode & 0o777 == 0o640
-
-
-def test_trimming_takes_the_old_and_spares_what_is_in_use_or_not_ours(capsys):
-    used = filled(1)
-    old, new, foreign, draft = (used.with_name(name) for name in ("a" * 32, "b" * 32, "mine", f".{'c' * 32}..partial"))
-    for path in (old, new, foreign, draft):
+def test_trimming_takes_the_old_and_spares_downloads_and_what_is_in_use(capsys):
+    used, download = filled(1), cache.make_folder(cache.root() / "downloads") / "set.zip"
+    old, new = used.with_name("old"), used.with_name("new")
+    for path in (old, new, download):
         path.write_bytes(bytes(1000))
-    for path in (used, old, foreign):
+    for path in (used, old, download):
         os.utime(path, (0, 0))
     assert main(["cache", "--older-than", "30"]) == 0
-    assert [path.exists() for path in (used, old, new, foreign, draft)] == [True, False, True, True, False]
+    assert [path.exists() for path in (used, old, new, download)] == [True, False, True, True]
     assert "things" in capsys.readouterr().out
     assert main(["cache", "--max-size", "0"]) == 0
-    assert [path.exists() for path in (used, new, foreign)] == [True, False, True]
+    assert [path.exists() for path in (used, new, download)] == [True, False, True]
+
+
+def test_nothing_beside_our_own_subfolder_is_touched(tmp_path, capsys):
+    mine = [tmp_path / "cache" / kind / ("a" * 32) for kind in ("scratch", "sessions", "photographs")]
+    for path in mine:
+        cache.make_folder(path.parent)
+        path.write_bytes(bytes(10**6))
+    filled(1)
+    assert main(["cache", "--max-size", "0"]) == 0
+    assert all(path.exists() for path in mine)
+    assert "holds 0.0 MB" in capsys.readouterr().out
+    assert (cache.root() / "CACHEDIR.TAG").read_text().startswith("Signature: 8a477f597d28d172789f06886806bc55")
+
+
+def test_a_namesake_without_the_tag_is_not_taken_for_the_cache(tmp_path):
+    cache.make_folder(tmp_path / "cache" / "dissectlib-cache" / "mine")
+    with pytest.raises(InputError, match="left as it is"):
+        cache.root()
+
+
+def test_what_a_killed_process_left_is_cleared():
+    code = "import os; from dissectlib import cache\nwith cache.scratch() as x: (x / 'half').touch(); os._exit(0)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert list(cache.root().rglob("half"))
+    filled(1)
+    assert not list(cache.root().rglob("half"))
 
 
 def test_a_full_disk_gets_one_line(tmp_path):

@@ -46,10 +46,9 @@ def test_help_and_import_load_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-def test_init_copies_the_workbook_and_replaces_nothing(tmp_path):
+def test_init_copies_the_workbook(tmp_path):
     assert main(["init", str(tmp_path / "mine")]) == 0
     assert len(list(tmp_path.glob("mine/notebooks/*.ipynb"))) == 14
-    assert main(["init", str(tmp_path / "mine")]) == 2
 
 
 @pytest.mark.slow

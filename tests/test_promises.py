@@ -30,6 +30,7 @@ SHARED = {
         "shuffled",
         "thresholds",
         "top",
+        "write",
     },
     dl.Maps: {"changed", "changes", "geometry", "identity", "key", "means", "peaks", "run", "settings", "thresholds"},
     dl.Network: {"batch", "fingerprint", "hints", "origin", "run"},

@@ -64,10 +64,11 @@ def _fetch(archive: Archive) -> Path:
     for url in archive.urls:
         downloader = pooch.HTTPDownloader(progressbar=os.environ.get("DISSECTLIB_PROGRESS") != "0", timeout=30)
         try:
-            with cache.atomic(target, exclusive=True) as draft:
+            with cache.atomic(target) as draft:
                 pooch.retrieve(url, archive.checksum, draft.name, draft.parent, downloader=downloader)
                 if not zipfile.is_zipfile(draft):
                     raise OSError(_fault(draft))
+                draft.chmod(draft.parent.stat().st_mode & 0o666)  # pooch writes for its owner alone
             return target
         except InputError:
             raise

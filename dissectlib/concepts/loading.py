@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dissectlib import cache
+from dissectlib import cache, outputs
 from dissectlib.concepts import downloads
 from dissectlib.concepts.account import give_account
 from dissectlib.concepts.broden import read_broden
@@ -110,19 +110,18 @@ def _recipe_of_format_1(path: Path) -> Any:
 
 
 def build_concepts(recipe: str | Path, out: str | Path, *, workers: int | None = None) -> ConceptSet:
-    """Build a concept set in Broden's format. Its folder appears only when it is complete.
+    """Build a concept set in Broden's format. Its files appear only when it is complete.
 
     Args:
         recipe: The path of a YAML file that lists the sources. docs/data.md describes it.
-        out: A folder that does not exist yet, or is empty.
+        out: A folder that is new, is empty, or holds an earlier build, which is then replaced.
         workers: The number of threads. By default, one for each core.
     """
     recipe, out = Path(recipe).resolve(), Path(out).resolve()
-    cache.require_new(out)
+    outputs.check(out, "set", [] if outputs.owned(out, "set") else ["*"])  # a set has its folder to itself
     plan = make_plan(read_yaml(recipe), recipe.parent, str(recipe))
-    with cache.atomic(out) as draft:
-        write_set(plan, cache.make_folder(draft), workers)
-        cache.require_new(out)
+    with outputs.writing(out, "set") as draft:
+        write_set(plan, draft, workers)
     give_account(out)
     return load_concepts(out)
 

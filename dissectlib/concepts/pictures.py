@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
-from dissectlib import cache
+from dissectlib import cache, outputs
 from dissectlib.errors import InputError
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".avif"}
@@ -29,13 +29,18 @@ def is_visible(path: Path) -> bool:
 
 
 def find_files(folder: Path) -> list[Path]:
-    """The files below a folder, in an order that is the same on every system."""
+    """The files below a folder, in an order that is the same on every system. Our own outputs are not among them."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Check the path.")
     found = []
     for path in sorted(filter(is_visible, folder.iterdir()), key=lambda path: path.name):
-        found += find_files(path) if path.is_dir() else [path]
-    return found
+        inner = find_files(path) if path.is_dir() else [path]
+        if not (path.is_dir() and outputs.listed(path)):
+            found += inner
+        elif stray := next(filter(is_picture, inner), None):
+            raise InputError(f"{stray} lies among dissectlib's outputs in {path}. Move it out, or move those away.")
+    ours = {folder / name for name in outputs.listed(folder)}
+    return [path for path in found if path not in ours]
 
 
 def find_pictures(folder: Path) -> list[Path]:

@@ -36,7 +36,7 @@ def joined(batches: Mapping[int, SpooledBlock]) -> SpooledBlock:
 def write(path: Path, block: SpooledBlock) -> None:
     ids, ends, cells, values = block.maps
     lengths = np.array([len(block.peaks), len(ids), len(values)], np.int32)
-    with cache.atomic(path, exclusive=True) as draft, draft.open("wb") as file:
+    with cache.atomic(path) as draft, draft.open("wb") as file:
         file.writelines(array.data for array in (lengths, block.bound, block.peaks, ids, ends, values, cells))
 
 

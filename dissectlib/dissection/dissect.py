@@ -18,7 +18,7 @@ from dissectlib.dissection.given import count_layer, make_settings
 from dissectlib.dissection.masks import concept_masks
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.run import UPSAMPLINGS, Run
-from dissectlib.dissection.storage import Settings
+from dissectlib.dissection.storage import FILE, Settings
 from dissectlib.errors import InputError
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
@@ -127,7 +127,8 @@ def _compute(
     def store(counted: tuple[Path, Dissection]) -> tuple[Path, Dissection]:
         folder, result = counted
         if processes.rank == 0:
-            result.save(folder)
+            with cache.atomic(folder / FILE) as draft:
+                result.write(draft.parent)
         shutil.rmtree(spools[result.layer].folder.parent)
         return counted
 

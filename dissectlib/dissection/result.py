@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dissectlib import outputs
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import Data, reload_concepts
 from dissectlib.concepts.names import plain_names
@@ -235,6 +236,10 @@ class Dissection(Scores):
         Args:
             folder: Where to write dissection.npz. It is made if need be.
         """
+        with outputs.writing(folder, "result") as draft:
+            self.write(draft)
+
+    def write(self, draft: Path) -> None:
         header = storage.Header(
             layer=self.layer,
             categories=self.categories,
@@ -242,7 +247,7 @@ class Dissection(Scores):
             image_names=self.image_names,
             concepts=self.concept_table.to_dict("list"),
         )
-        storage.write(Path(folder), header, Tally(self.thresholds, self.counts, self.top, self.shuffled))
+        storage.write(draft, header, Tally(self.thresholds, self.counts, self.top, self.shuffled))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Dissection":

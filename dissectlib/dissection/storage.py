@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, with_config
 from typing_extensions import TypedDict  # the one that pydantic needs before Python 3.12
 
-from dissectlib import cache
 from dissectlib.counting.counts import Counts, SparseRows
 from dissectlib.counting.geometry import Axis, Geometry
 from dissectlib.counting.shuffles import Shuffled
@@ -88,8 +87,7 @@ def write(folder: Path, header: Header, tally: Tally) -> None:
     for name, field in _MATRICES.items():
         matrix = getattr(tally.counts, field)
         arrays |= {f"{name}_lengths": np.diff(matrix.indptr), f"{name}_columns": matrix.indices, name: matrix.data}
-    with cache.atomic(folder / FILE) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
+    np.savez(folder / FILE, **arrays)  # type: ignore[arg-type]
 
 
 def read(folder: Path) -> tuple[Header, Tally]:

@@ -18,7 +18,7 @@ from safetensors.torch import load, save
 from torch import nn
 from torch.nn import functional
 
-from dissectlib import cache
+from dissectlib import outputs
 from dissectlib.errors import InputError
 from dissectlib.labels import LAVISE, label_table
 from dissectlib.lavise.attention import METHODS, pooled, top_pairs
@@ -181,8 +181,8 @@ class Explainer:
         header = {"format": _FORMAT, "words": self.words.words, "seen": self.seen, "unseen": self.unseen}
         text = json.dumps(header | {"recipe": self.recipe, "layer": self._layer}).encode()
         extras = {"vectors": torch.tensor(self.words.vectors), "header": torch.tensor(np.frombuffer(text, np.uint8))}
-        with cache.atomic(Path(folder) / _FILE) as draft:
-            draft.write_bytes(save(self._head.state_dict() | extras))
+        with outputs.writing(folder, "explainer") as draft:
+            (draft / _FILE).write_bytes(save(self._head.state_dict() | extras))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Explainer":

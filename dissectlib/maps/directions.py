@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from dissectlib import cache
+from dissectlib import cache, outputs
 from dissectlib.errors import InputError
 from dissectlib.maps.cells import Moments, cells_of
 from dissectlib.maps.changes import Change, ChangedArray
@@ -91,7 +91,7 @@ class Directions:
         if not isinstance(maps, Maps):
             return ChangedArray(maps, change)
         with suppress(InputError, OSError):  # where `firing_units` finds them again; a function cannot be kept
-            cache.entry("directions", change.key, self.save)
+            cache.entry("directions", change.key, self._write)
         return maps.changed(change)
 
     def measure(self, maps: Any) -> pd.Series:
@@ -129,10 +129,13 @@ class Directions:
         Args:
             folder: Where to write directions.safetensors. It is made if need be.
         """
+        with outputs.writing(folder, "directions") as draft:
+            self._write(draft)
+
+    def _write(self, draft: Path) -> None:
         text = json.dumps({"format": _FORMAT} | self._origin.model_dump()).encode()
         content = save(self._dictionary().state_dict() | {"header": torch.tensor(np.frombuffer(text, np.uint8))})
-        with cache.atomic(Path(folder) / _FILE) as draft:
-            draft.write_bytes(content)
+        (draft / _FILE).write_bytes(content)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Directions":

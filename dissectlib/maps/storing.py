@@ -31,7 +31,7 @@ def _write(run: Run, layers: Sequence[Layer]) -> None:
     with ExitStack() as stack:
         files = {}
         for layer in layers:  # written as a stream, because a writable memmap would count as memory
-            draft = stack.enter_context(cache.atomic(run.maps_file(layer), exclusive=True))
+            draft = stack.enter_context(cache.atomic(run.maps_file(layer)))
             files[layer.name] = file = stack.enter_context(draft.open("wb"))
             header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": (count, *layer.shape)}
             np.lib.format.write_array_header_1_0(file, header)

@@ -1,5 +1,6 @@
 """Choosing a study's items: units, phrases, catch items, and their order."""
 
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -24,12 +25,12 @@ _CATCH_ITEMS = {"describe": 4, "verify": 8}  # at least. A coin gets seven of ei
 _LETTERS = "bcdfghjkmnpqrstvwxz"  # spell no word, and nothing that a spreadsheet takes for a number or a date
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Study:
     """One round of rating, ready for `views.export_study`. `design` makes one.
 
     Attributes:
-        id: A name that tells it from other studies.
+        id: A name that tells it from studies of other units or phrases.
         task: "describe" or "verify".
     """
 
@@ -79,7 +80,8 @@ def design(
         phrases: Tables of labels to verify, as for `read_labels`. Units that have a phrase there are sampled first.
         labels: Whether Network Dissection's labels are verified too.
         units: The number of units from each result.
-        seed: For the sample and the order. The same seed gives the same units in each round.
+        seed: For the sample. The same seed gives the same units in each round. The catch items and the order are
+            drawn anew each time, so that nobody can work them out.
         concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
     """
     results = [results] if isinstance(results, Dissection) else list(results)
@@ -119,15 +121,15 @@ def design(
             f"{len(items):,} items are outside a study's limits of 1 to {_MAX_ITEMS:,}. Change units or phrases."
         )
 
+    name = opaque("study", [[(r.settings["data"]["fingerprint"], r.thresholds.tolist()) for r in results], task, items])
+    secret = secrets.token_hex(16)
+    rng = np.random.default_rng(int(secret, 16))
     for number in range(max(_CATCH_ITEMS[task], 2 * round(len(items) / 20))):
         place, shown = int(rng.integers(len(results))), [item.get("concept") for item in items]
         items += [item | {"result": place} for item in _catch(results[place], task, number % 2 == 0, shown, rng)]
     items = [items[place] for place in rng.permutation(len(items))]
-    secret = cache.digest(
-        [(r.settings["data"]["fingerprint"], r.thresholds.tolist()) for r in results], task, seed, items
-    )
     items = [{"item": opaque(secret, place)} | item for place, item in enumerate(items)]
-    return Study(opaque(secret, "study"), task, secret, items, results, sets)
+    return Study(name, task, secret, items, results, sets)
 
 
 def _first_round(phrases: pd.DataFrame) -> dict[str, int]:

@@ -36,6 +36,4 @@ def read_key(folder: Path) -> dict[str, Any]:
             raise InputError(f"{path} has format {key['format']}, from a newer dissectlib. Upgrade to read it.")
         return _Key.model_validate(key).model_dump()
     except (json.JSONDecodeError, KeyError, TypeError, ValidationError):
-        raise InputError(
-            f"{path} is cut off or damaged. Restore it, or export the same study to a new folder."
-        ) from None
+        raise InputError(f"{path} is cut off or damaged. Restore it: no answer can be scored without it.") from None

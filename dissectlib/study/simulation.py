@@ -24,7 +24,8 @@ def simulate_answers(study: Study, *, raters: int = 3, careless: int = 1, seed: 
         The columns item, rater and answer.
     """
     rng, rows = np.random.default_rng(seed), []
-    for item in study.items:
+    # In an order that does not depend on the secret, so that the seed alone decides the slips.
+    for item in sorted(study.items, key=lambda x: ("catch" in x, x["result"], x.get("unit", 0), x["phrase"])):
         answer = item.get("catch") or _by_the_masks(study, item)
         for rater in range(raters + careless):
             slip = {"yes": "no", "no": "yes"}[answer] if study.task == "verify" else "none"

@@ -79,7 +79,7 @@ def _load(path: Path) -> State:
 
 def _save(state: State, path: Path) -> None:
     tensors = {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in state.items()}
-    with cache.atomic(path, exclusive=True) as draft:
+    with cache.atomic(path) as draft:
         draft.write_bytes(save(tensors))
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import nbformat
 
-from dissectlib import cache
 from dissectlib.lab import INTERACTIVE
 from dissectlib.views.pages import write_page
 
@@ -39,7 +38,7 @@ def write_notebook_page(notebook: nbformat.NotebookNode, path: Path, title: str,
     write_page(path, "notebook.html", title=title, note=note, cells=cells)
 
 
-def redirect_links(path: Path, pages: Collection[str]) -> None:
+def redirected(page: str, pages: Collection[str]) -> str:
     """Lead a page's links to these pages, and all others to the index, which says what became of them."""
 
     def link(match: re.Match[str]) -> str:
@@ -47,10 +46,7 @@ def redirect_links(path: Path, pages: Collection[str]) -> None:
         target = f"{name}.html{anchor}" if html.unescape(name) in pages else "../index.html"
         return f'href="{target}" data-page="{name}{anchor}"'
 
-    before = path.read_text(encoding="utf-8")
-    if (after := _PAGE_LINK.sub(link, before)) != before:
-        with cache.atomic(path) as draft:
-            draft.write_text(after, encoding="utf-8")
+    return _PAGE_LINK.sub(link, page)
 
 
 def _is_unanswered(cell: nbformat.NotebookNode) -> bool:

@@ -1,6 +1,8 @@
 """Where a notebook puts its tables and figures."""
 
 import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import matplotlib
@@ -8,23 +10,31 @@ import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
-from dissectlib import cache
+from dissectlib import cache, outputs
 from dissectlib.tables import write_table
 from dissectlib.views.charts import CATEGORY_COLORS, DRAWN_FROM
 from dissectlib.views.pictures import jpeg
+
+_DIGITS = 7  # significant ones, so that a small q-value does not become 0
 
 
 class Outputs:
     """The folder for a notebook's tables and figures. Making one also sets the style of the charts.
 
+    A file there is replaced only if dissectlib wrote it, and it has not been changed since.
+
     Args:
         out: The folder. If empty, it is the variable DISSECTLIB_OUT, or else runs/workbook.
+        notebook: A name for the notebook. The tables and figures of its earlier run then go when it first writes.
     """
 
-    def __init__(self, out: str | Path = "") -> None:
+    def __init__(self, out: str | Path = "", *, notebook: str = "") -> None:
         import seaborn
 
         self.folder = cache.make_folder(Path(out or os.environ.get("DISSECTLIB_OUT") or "runs/workbook").absolute())
+        self._owner, self._has_earlier = f"notebook {notebook}", bool(notebook)
+        if notebook:  # in a folder with no manifest, all that lies there is someone else's
+            outputs.check(self.folder, self._owner, ["tables/*", "figures/*"] * (not outputs.listed(self.folder)))
         style = {
             "axes.spines.top": False,
             "axes.spines.right": False,
@@ -43,8 +53,8 @@ class Outputs:
             table: The table. Its index is written too if it has a name.
             name: The file's name, without its ending.
         """
-        rounded = table.round(6)
-        write_table(rounded, cache.make_folder(self.folder / "tables") / f"{name}.csv", index=any(table.index.names))
+        with self._writing("tables", name) as draft:
+            write_table(table, draft / f"{name}.csv", index=any(table.index.names), digits=_DIGITS)
         return table.round(3)
 
     def figure(self, figure: Figure | Image.Image, name: str, *, table: pd.DataFrame | None = None) -> None:
@@ -59,12 +69,29 @@ class Outputs:
         """
         from IPython import display
 
-        folder = cache.make_folder(self.folder / "figures")
-        if isinstance(figure, Figure):
-            content = write_chart(figure, folder, name, table)
-        else:
-            (folder / f"{name}.jpg").write_bytes(content := jpeg(figure))
+        with self._writing("figures", name) as draft:
+            if isinstance(figure, Figure):
+                content = write_chart(figure, draft, name, table)
+            else:
+                (draft / f"{name}.jpg").write_bytes(content := jpeg(figure))
         display.display(display.Image(content, alt=name.replace("_", " ")))
+
+    def files(self, name: str) -> AbstractContextManager[Path]:
+        """Write any other files: `with outputs.files(name) as draft` gives an empty folder to put them in.
+
+        At the end of the block they move into the subfolder, in place of those that were written there last time.
+
+        Args:
+            name: The subfolder's path within the notebook's folder.
+        """
+        return outputs.writing(self.folder / name, "files")
+
+    @contextmanager
+    def _writing(self, kind: str, name: str) -> Iterator[Path]:
+        earlier = outputs.owned(self.folder, self._owner) if self._has_earlier else []
+        with outputs.writing(self.folder, f"{self._owner}/{kind}/{name}", stale=earlier) as draft:
+            yield cache.make_folder(draft / kind)
+        self._has_earlier = False
 
 
 def write_chart(figure: Figure, folder: Path, name: str, table: pd.DataFrame | None = None) -> bytes:
@@ -78,5 +105,5 @@ def write_chart(figure: Figure, folder: Path, name: str, table: pd.DataFrame | N
         figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
     pyplot.close(figure)
     if (table := DRAWN_FROM.get(figure) if table is None else table) is not None:
-        write_table(table.round(6), folder / f"{name}.csv", index=any(table.index.names))
+        write_table(table, folder / f"{name}.csv", index=any(table.index.names), digits=_DIGITS)
     return png.read_bytes()

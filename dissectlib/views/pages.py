@@ -5,8 +5,6 @@ from typing import Any
 
 import jinja2
 
-from dissectlib import cache
-
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("dissectlib.views"), autoescape=True, undefined=jinja2.StrictUndefined
 )
@@ -14,5 +12,5 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    with cache.atomic(path) as draft:
-        _TEMPLATES.get_template(template).stream(**values).dump(str(draft), encoding="utf-8")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _TEMPLATES.get_template(template).stream(**values).dump(str(path), encoding="utf-8")

@@ -8,7 +8,8 @@ import ipywidgets
 import pandas as pd
 from PIL import Image
 
-from dissectlib import cache
+from dissectlib import cache, outputs
+from dissectlib.errors import InputError
 from dissectlib.progress import track
 from dissectlib.study.design import Study, opaque
 from dissectlib.study.key import KEY, read_key
@@ -32,21 +33,24 @@ def _question(phrase: str) -> str:
 
 
 def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Path:
-    """Write a study into a new folder, of which only raters/ goes to the raters.
+    """Write a study into a folder, of which only raters/ goes to the raters.
 
     Args:
         study: What `study.design` gave.
-        folder: A new folder. One that holds this very study is left as it is.
+        folder: A folder that holds no other study. If it holds one with the same `id`, then `study` takes on that
+            one's secret and items, so that the answers which raters have given stay valid.
         base_url: The address at which you will host raters/pictures/, for a crowd platform.
 
     Returns:
         The path of the raters' page.
     """
     folder = Path(folder).absolute()
-    if (folder / KEY).exists() and read_key(folder)["id"] == study.id and not base_url:
-        return folder / "raters" / "rate.html"
-    cache.require_new(folder)
-    with cache.atomic(folder) as draft:
+    outputs.check(folder, "study", [KEY, "raters/rate.html", "raters/items.csv", "raters/tasks.json"])
+    if (folder / KEY).exists():
+        if (key := read_key(folder))["id"] != study.id:
+            raise InputError(f"{folder} already holds another study, whose answers need its key. Choose a new folder.")
+        study.secret, study.items = key["secret"], key["items"]
+    with outputs.writing(folder, "study") as draft:
         raters, rows, page = cache.make_folder(draft / "raters" / "pictures").parent, [], []
         for item in track(study.items, "Drawing items"):
             tiles = [highlight(image, mask, 152) for image, mask in study.patches(item)]
@@ -55,7 +59,7 @@ def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Pat
             shown = {"item": item["item"], "question": _question(item["phrase"])}
             rows.append(shown | {"image_url": f"{base_url.rstrip('/') or 'pictures'}/{file}"})
             page.append(shown | {"pictures": [base64.b64encode(jpeg(tile, 80)).decode() for tile in tiles]})
-        data = {"id": study.id, "task": study.task, "items": page}
+        data = {"id": opaque(study.secret, "study"), "task": study.task, "items": page}
         write_page(raters / "rate.html", "rate.html", data=data, instruction=_INSTRUCTIONS[study.task])
         write_table(pd.DataFrame(rows), raters / "items.csv")
         served = "" if base_url else "/data/local-files/?d="
@@ -65,7 +69,7 @@ def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Pat
         (raters / "tasks.json").write_text(json.dumps(tasks, indent=1), encoding="utf-8")
         write_page(raters / "config.xml", "label-studio.xml", task=study.task)
         (draft / KEY).write_text(json.dumps(study.key()), encoding="utf-8")
-        (draft / "answers").mkdir()
+    cache.make_folder(folder / "answers")
     return folder / "raters" / "rate.html"
 
 
@@ -79,6 +83,7 @@ def rating_form(folder: str | Path, *, rater: str = "reader") -> Explorer:
     folder = Path(folder)
     key = read_key(folder)
     items, path = key["items"], folder / "answers" / f"notebook-{opaque(key['secret'], rater)}.csv"
+    outputs.require_ours(folder, [name := f"answers/{path.name}"])
     saved = read_table(path, ["item", "answer"]) if path.exists() else {"item": [], "answer": []}
     answers = dict(zip(saved["item"], saved["answer"], strict=True))
     number = ipywidgets.BoundedIntText(
@@ -87,8 +92,9 @@ def rating_form(folder: str | Path, *, rater: str = "reader") -> Explorer:
 
     def record(answer: str) -> None:
         answers[items[number.value - 1]["item"]] = answer
-        with cache.atomic(path) as draft:
-            write_table(pd.DataFrame({"item": list(answers), "rater": rater, "answer": list(answers.values())}), draft)
+        table = pd.DataFrame({"item": list(answers), "rater": rater, "answer": list(answers.values())})
+        with outputs.writing(folder, name) as draft:
+            write_table(table, cache.make_folder(draft / "answers") / path.name)
         number.value += 1
         form.redraw()
 

@@ -1,12 +1,13 @@
 """The report: every unit of some layers on one page, with their tables beside it."""
 
+import glob
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
 
-from dissectlib import cache
+from dissectlib import cache, outputs
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.scores import CUT
@@ -17,7 +18,9 @@ from dissectlib.tables import write_table
 from dissectlib.views.heat import require_source
 from dissectlib.views.pages import write_page
 from dissectlib.views.report_data import describe_layer, describe_set
-from dissectlib.views.report_pictures import NOTE, PICTURES, write_pictures
+from dissectlib.views.report_pictures import PICTURES, write_pictures
+
+_LAYER_FILES = FILE, "units.csv", "tally.csv", "names.csv"
 
 
 def layer_folders(layers: Iterable[str]) -> dict[str, str]:
@@ -31,20 +34,10 @@ def layer_folders(layers: Iterable[str]) -> dict[str, str]:
     return folders
 
 
-def require_own(folder: Path, layers: Iterable[str]) -> None:
-    """Refuse a folder in which the report of these layers would replace a file that no report wrote."""
-    cache.require_writable(folder)
-    page = folder / "report.html"
-    foreign = [page] if page.exists() and not (page.is_file() and b'<script id="data"' in page.read_bytes()) else []
-    foreign += [folder / PICTURES] * ((folder / PICTURES).exists() and not (folder / PICTURES / NOTE).exists())
-    for inner in (folder / name for name in layer_folders(layers).values()):
-        foreign += (
-            []
-            if (inner / FILE).exists()
-            else [p for n in ("units.csv", "tally.csv", "names.csv") if (p := inner / n).exists()]
-        )
-    if foreign:
-        raise InputError(f"{foreign[0]} was not written by dissectlib, and is left as it is. Choose another folder.")
+def check_folder(folder: Path, layers: Iterable[str]) -> None:
+    """Refuse a folder in which the report of these layers would replace a file that is not ours."""
+    inner = [f"{glob.escape(name)}/{file}" for name in layer_folders(layers).values() for file in _LAYER_FILES]
+    outputs.check(folder, "report", ["report.html", f"{PICTURES}/[0-9]*.jpg", f"{PICTURES}/*-[0-9]*.js", *inner])
 
 
 def write_report(
@@ -63,7 +56,7 @@ def write_report(
 
     Args:
         results: The `Dissection`s of one concept set, by the name of their layer.
-        folder: Where to write. The scores are on disk there before any picture is drawn.
+        folder: Where to write, in place of an earlier report. The scores are on disk before any picture is drawn.
         concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
         cut: The IoU above which a unit is a detector, from 0 to 1.
         seed: For the error bars.
@@ -76,23 +69,22 @@ def write_report(
     folder, tables = Path(folder), {}
     if len({result.settings["data"]["fingerprint"] for result in results.values()}) != 1:
         raise InputError("A report shows results on one concept set. Write one for each set.")
-    require_own(folder, results)
+    check_folder(folder, results)
     folders, names, maps = layer_folders(results), names or {}, maps or {}
     for name, result in results.items():
         require_source(maps.get(name), result)
         if name in names and list(names[name].index) != list(result.units.index):
             raise InputError(f"The names for {name} are not of its units. Give the whole table of name_units.")
-    for name, result in results.items():
-        result.save(folder / folders[name])
-        if name in names:
-            listed = names[name].assign(runners_up=names[name]["runners_up"].map("; ".join))
-            write_table(listed, folder / folders[name] / "names.csv", index=True)
-    for name, result in results.items():
-        tables[name] = result.units.join(result.assess(seed=seed, cut=cut).drop(columns=["label", "iou"]))
-        write_table(tables[name], folder / folders[name] / "units.csv", index=True)
-        write_table(result.tally(), folder / folders[name] / "tally.csv")
-
     photographs, *_ = [result.photographs(concepts) for result in results.values()]
+    with outputs.writing(folder, "report") as draft:
+        for name, result in results.items():
+            result.write(inner := cache.make_folder(draft / folders[name]))
+            tables[name] = result.units.join(result.assess(seed=seed, cut=cut).drop(columns=["label", "iou"]))
+            write_table(tables[name], inner / "units.csv", index=True)
+            write_table(result.tally(), inner / "tally.csv")
+            if name in names:
+                listed = names[name].assign(runners_up=names[name]["runners_up"].map("; ".join))
+                write_table(listed, inner / "names.csv", index=True)
     first = next(iter(results.values()))
     order = {name: table.sort_values("iou", ascending=False, kind="stable") for name, table in tables.items()}
     data = describe_set(first) | {"cut": cut}
@@ -100,13 +92,12 @@ def write_report(
         describe_layer(result, order[name], names.get(name)) | {"name": name, "folder": folders[name]}
         for name, result in results.items()
     ]
-    with cache.atomic(folder / PICTURES) as draft:
-        layers = [(result, list(order[name].index), maps.get(name)) for name, result in results.items()]
-        data["pictures"] = write_pictures(cache.make_folder(draft), photographs, layers)
-        cache.remove(folder / PICTURES)
     page = {"settings": first.settings, "count": len(first.image_names), "origins": _origins(results), "seed": seed}
     networks = dict.fromkeys(result.settings["network"]["name"] for result in results.values())
-    write_page(folder / "report.html", "report.html", data=data, networks=networks, **page)
+    layers = [(result, list(order[name].index), maps.get(name)) for name, result in results.items()]
+    with outputs.writing(folder, "report", keep=True) as draft:
+        data["pictures"] = write_pictures(cache.make_folder(draft / PICTURES), photographs, layers)
+        write_page(draft / "report.html", "report.html", data=data, networks=networks, **page)
     return folder / "report.html"
 
 

@@ -20,7 +20,7 @@ from dissectlib.threads import threaded
 from dissectlib.views.heat import strength
 from dissectlib.views.pictures import jpeg, scaled
 
-PICTURES, NOTE = "report_files", "README.txt"
+PICTURES = "report_files"
 SHOWN = 5  # top images on a card
 _BATCH = 32  # units or images in one script
 
@@ -29,7 +29,6 @@ def write_pictures(
     folder: Path, concepts: ConceptSet, layers: Sequence[tuple[Dissection, list[int], Maps | None]]
 ) -> dict[str, Any]:
     """Each layer comes with its units in the order in which they are stored. Returns what the page must know."""
-    (folder / NOTE).write_text("The pictures of report.html. Keep them beside it.\n", encoding="utf-8")
     step = -(-max(concepts.mask_size) // 112)
     wanted = _concepts_by_image([result for result, _, _ in layers])
     side = min(max(concepts.image_size), 256 if len(wanted) <= 8_000 else 160)

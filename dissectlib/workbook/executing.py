@@ -9,13 +9,15 @@ from typing import Any
 
 import nbformat
 
+from dissectlib import cache
 from dissectlib.errors import EncoderUnavailable, InputError, RunFailed
 from dissectlib.views.notebook_pages import write_notebook_page
+from dissectlib.workbook.folder import RunFolder
 from dissectlib.workbook.notebooks import normalise
 from dissectlib.workbook.presets import Job
 
 
-def execute(job: Job, out: Path, started: str) -> None:
+def execute(job: Job, folder: RunFolder, started: str) -> None:
     from nbclient.exceptions import DeadKernelError
     from papermill import PapermillExecutionError
 
@@ -26,30 +28,33 @@ def execute(job: Job, out: Path, started: str) -> None:
         os.environ.setdefault(name, str(1 << 28))
     for noisy in ("papermill", "traitlets"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
-    target = out / "notebooks" / job.notebook.path.name
-    source, note = nbformat.read(job.notebook.path, 4), f"Started {started}, and not finished"
+    name, note = f"notebooks/{job.notebook.path.stem}", f"Started {started}, and not finished"
+    source = nbformat.read(job.notebook.path, 4)
     for cell in (cell for cell in source.cells if cell.cell_type == "code"):
         cell.outputs = []  # or a kernel that fails to start would leave the stored outputs as this run's
-    nbformat.write(source, target)
-    try:
-        _interruptibly(target, job.parameters | ({"out": str(out)} if "out" in job.notebook.defaults else {}))
-        note = f"Run {started}"
-    except PapermillExecutionError as error:
-        if error.ename == EncoderUnavailable.__name__:
-            raise EncoderUnavailable(error.evalue) from None
-        if error.ename == "InputError":
-            raise InputError(error.evalue) from None
-        cause = error.evalue.strip().partition("\n")[0]
-        raise RunFailed(
-            f"{target.name} failed with {error.ename}: {cause}. See {target.with_suffix('.html')}"
-        ) from None
-    except DeadKernelError:
-        raise RunFailed(f"The kernel of {target.name} died, perhaps for lack of memory. Try a limit.") from None
-    finally:
-        if target.stat().st_size:  # a full disk leaves it empty, and has its own message
-            normalise(notebook := nbformat.read(target, 4))
-            nbformat.write(notebook, target)
-            write_notebook_page(notebook, target.with_suffix(".html"), job.notebook.title, note)
+    with cache.scratch() as scratch:
+        nbformat.write(source, target := scratch / job.notebook.path.name)
+        try:
+            _interruptibly(
+                target, job.parameters | ({"out": str(folder.path)} if "out" in job.notebook.defaults else {})
+            )
+            note = f"Run {started}"
+        except PapermillExecutionError as error:
+            if kind := {each.__name__: each for each in (InputError, EncoderUnavailable)}.get(error.ename):
+                raise kind(error.evalue) from None
+            cause = error.evalue.strip().partition("\n")[0]
+            raise RunFailed(
+                f"{target.name} failed with {error.ename}: {cause}. See {folder.path / name}.html"
+            ) from None
+        except DeadKernelError:
+            raise RunFailed(f"The kernel of {target.name} died, perhaps for lack of memory. Try a limit.") from None
+        finally:
+            if target.stat().st_size:  # a full disk leaves it empty, and has its own message
+                normalise(notebook := nbformat.read(target, 4))
+                with folder.writing() as draft:
+                    write_notebook_page(notebook, draft / f"{name}.html", job.notebook.title, note)
+                with folder.writing(job.notebook.path.stem) as draft:
+                    nbformat.write(notebook, cache.make_folder(draft / "notebooks") / target.name)
 
 
 def _interruptibly(target: Path, parameters: dict[str, Any]) -> None:

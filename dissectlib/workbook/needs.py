@@ -76,4 +76,4 @@ def stores() -> dict[str, Path]:
 
 
 def _stored_bytes() -> int:
-    return sum(path.lstat().st_size for folder in stores().values() for path in folder.rglob("*") if path.is_file())
+    return sum(map(cache.size_of, stores().values()))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import nbformat
 
-from dissectlib import cache
+from dissectlib import cache, outputs
 from dissectlib.errors import InputError
 from dissectlib.lab import WIDGET
 from dissectlib.settings import Listed
@@ -15,7 +15,6 @@ from dissectlib.tables import read_text
 
 _PACKAGE = Path(__file__).parents[1]
 _NOTEBOOKS = "notebooks/[0-9][0-9]_*.ipynb"
-GLOSSARY = "glossary.md"  # beside the notebooks
 _TYPES = {"list[str]": Listed[str], "list[int]": Listed[int], "list[float]": Listed[float], "float": float}
 
 
@@ -40,15 +39,11 @@ def find_workbook() -> Path:
 
 
 def copy_workbook(target: Path) -> None:
-    cache.require_new(target)
     source = packaged_workbook()
-    with cache.atomic(target.absolute()) as draft:
-        for path in (
-            path
-            for pattern in (_NOTEBOOKS, f"notebooks/{GLOSSARY}", "data/*.yaml", "data/recipes/*.yaml")
-            for path in source.glob(pattern)
-        ):
-            shutil.copyfile(path, cache.make_folder(draft / path.parent.relative_to(source)) / path.name)
+    with outputs.writing(target, "workbook") as draft:
+        for pattern in (_NOTEBOOKS, "notebooks/glossary.md", "data/*.yaml", "data/recipes/*.yaml"):
+            for path in source.glob(pattern):
+                shutil.copyfile(path, cache.make_folder(draft / path.parent.relative_to(source)) / path.name)
 
 
 def read_notebooks(workbook: Path) -> list[Notebook]:

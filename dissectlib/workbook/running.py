@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dissectlib import cache
+import nbformat
+
+from dissectlib import outputs
 from dissectlib.errors import EncoderUnavailable, InputError, RunFailed
+from dissectlib.views.notebook_pages import write_notebook_page
 from dissectlib.workbook import needs
 from dissectlib.workbook.executing import execute
-from dissectlib.workbook.folder import Entry, RunFolder, now
-from dissectlib.workbook.notebooks import GLOSSARY
+from dissectlib.workbook.folder import REPORT, Entry, RunFolder, now
 from dissectlib.workbook.presets import Job, Variant
 from dissectlib.workbook.sweeps import Gathered
 
@@ -18,34 +20,44 @@ _REPORTING = "03_iou_labeling"  # runs first, so that its report can be read whi
 
 
 def run(variants: Sequence[Variant], out: Path, say: Callable[[str], object]) -> None:
-    if (out / "notebooks").is_dir() and (out / "notebooks").samefile(variants[0].jobs[0].notebook.path.parent):
+    sources = [job.notebook.path for job in variants[0].jobs]
+    if (out / "notebooks").is_dir() and (out / "notebooks").samefile(sources[0].parent):
         raise InputError(f"{out} is the workbook itself, whose notebooks a run would replace. Choose another --out.")
-    folder = RunFolder(out)
-    folder.remove(folder.record.pop("gathered", []))
+    stems, count = [path.stem for path in sources], len(variants) * bool(variants[0].swept)
+    folder = RunFolder(out, [] if count else stems)
+    inner = [RunFolder(out / f"{number:02}", stems) for number in range(1, count + 1)]
+    surplus = [RunFolder(out / f"{number + 1:02}", []) for number in range(count, len(folder.record.get("runs", [])))]
+    for each in surplus:  # of an earlier sweep
+        outputs.check(each.path, "")
+        outputs.check((each.path / REPORT).parent, "report")
+    outputs.remove(out, "sweep")
+    for each in surplus:
+        each.clear()
     folder.record.pop("runs", None)
-    if variants[0].swept:
-        _run_sweep(variants, folder, say)
+    if count:
+        _run_sweep(variants, folder, inner, say)
     else:
         _run_jobs(variants[0].jobs, folder, say)
 
 
-def _run_sweep(variants: Sequence[Variant], folder: RunFolder, say: Callable[[str], object]) -> None:
-    inner = [RunFolder(folder.path / f"{number:02}") for number in range(1, len(variants) + 1)]
+def _run_sweep(
+    variants: Sequence[Variant], folder: RunFolder, inner: Sequence[RunFolder], say: Callable[[str], object]
+) -> None:
     entries = [Entry(", ".join(f"{key} = {value}" for key, value in each.swept.items())) for each in variants]
     gathered = Gathered(folder.path)
 
     def write() -> None:
         runs = zip(inner, variants, entries, strict=True)
         folder.record["runs"] = [{"folder": f.path.name, **each.swept, "problem": e.problem} for f, each, e in runs]
-        folder.record["gathered"] = gathered.files
+        files = outputs.owned(folder.path, "sweep")
         for earlier in folder.record.get("notebooks", {}).values():  # the sweep's tables have replaced their namesakes
-            earlier["files"] = [name for name in earlier.get("files", []) if name not in gathered.files]
-        folder.write("Runs", entries, comparison=gathered.comparison)
+            earlier["files"] = [name for name in earlier.get("files", []) if name not in files]
+        folder.write("Runs", entries, **gathered.comparison)
 
     for place, (variant, own) in enumerate(zip(variants, inner, strict=True)):
         say(f"Run {place + 1} of {len(variants)}: {entries[place].name}")
-        own.write("Notebooks", [Entry(job.notebook.title) for job in variant.jobs])
         entries[place] = Entry(entries[place].name, f"{own.path.name}/index.html", _UNFINISHED, now())
+        own.write("Notebooks", [Entry(job.notebook.title) for job in variant.jobs])
         write()
         try:
             gathered.add(variant, own.path, _run_jobs(variant.jobs, own, say))
@@ -69,35 +81,33 @@ def _run_jobs(jobs: Sequence[Job], folder: RunFolder, say: Callable[[str], objec
         entries[stem] = folder.entry(stem)
         folder.write("Notebooks", list(entries.values()))
 
-    folder.write("Notebooks", list(entries.values()))
     try:
         needs.check(jobs)
     except InputError as error:
         folder.write("Notebooks", list(entries.values()), problem=str(error))
         raise
-    cache.make_folder(folder.path / "notebooks")
-    folder.write_glossary(jobs[0].notebook.path.with_name(GLOSSARY))
+    if (glossary := jobs[0].notebook.path.with_name("glossary.md")).is_file():
+        cell = nbformat.v4.new_markdown_cell(glossary.read_text(encoding="utf-8"))
+        with folder.writing() as draft:
+            write_notebook_page(nbformat.v4.new_notebook(cells=[cell]), draft / "notebooks/glossary.html", "Glossary")
     for job in sorted(jobs, key=lambda job: job.notebook.path.stem != _REPORTING):
         stem, problem = job.notebook.path.stem, "interrupted"
-        folder.remove([*known.get(stem, {}).get("files", []), f"notebooks/{stem}.html"])
+        folder.remove(stem)
         known[stem] = {"title": job.notebook.title, "parameters": job.notebook.defaults | job.parameters}
         write(stem, problem=_UNFINISHED, started=now())
         before = folder.files()
         try:
             say(f"{job.notebook.title} …")
-            execute(job, folder.path, known[stem]["started"])
+            execute(job, folder, known[stem]["started"])
             problem = ""
-        except EncoderUnavailable as error:
-            problem = f"skipped: {error}"
-            if len(jobs) == 1:
-                raise
-            say(f"  {problem}")
         except (InputError, RunFailed) as error:
-            problem = str(error)
-            raise
+            if not isinstance(error, EncoderUnavailable) or len(jobs) == 1:
+                problem = str(error)
+                raise
+            say(f"  {(problem := f'skipped: {error}')}")
         finally:
             new = [name for name, time in folder.files().items() if before.get(name) != time]
             write(stem, problem=problem, files=new)
-        if "results/report.html" in new:
-            say(f"The report is ready: {folder.path / 'results' / 'report.html'}")
+        if REPORT in new:
+            say(f"The report is ready: {folder.path / REPORT}")
     return list(dict.fromkeys(name for entry in entries.values() for name in entry.files))

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from dissectlib import cache
+from dissectlib import cache, outputs
 from dissectlib.tables import guard
 from dissectlib.views.charts import plot_counts, plot_numbers
 from dissectlib.views.outputs import write_chart
@@ -20,12 +20,7 @@ class Gathered:
 
     def __init__(self, out: Path) -> None:
         self.out, self.tables, self.swept = out, dict[str, pd.DataFrame](), dict[str, list[str]]()
-        self.charts: list[str] = []
-        self.comparison: dict[str, Any] | None = None
-
-    @property
-    def files(self) -> list[str]:
-        return [*self.tables, *self.charts]
+        self.comparison: dict[str, Any] = {}  # for the index
 
     def add(self, variant: Variant, folder: Path, files: list[str]) -> None:
         for file in (file for file in files if file.startswith("tables/") and file.endswith(".csv")):
@@ -35,37 +30,32 @@ class Gathered:
                 table.insert(0, f"swept_{name}" if name in table else name, text)
             self.swept[file] = list(table.columns[: len(variant.swept)])
             self.tables[file] = pd.concat([self.tables[file], table]) if file in self.tables else table
-            with cache.atomic(self.out / file) as draft:
-                self.tables[file].to_csv(draft, index=False, lineterminator="\n")
-        if filled := [name for name, table in self.tables.items() if len(table)]:
-            # Counts of detectors are what most sweeps are for. Otherwise the shortest table is likely a summary.
-            self._compare(
-                min(filled, key=lambda x: ("unique_detectors_low" not in self.tables[x], len(self.tables[x])))
-            )
+        with outputs.writing(self.out, "sweep") as draft:
+            for file, table in self.tables.items():
+                cache.make_folder((draft / file).parent)
+                table.to_csv(draft / file, index=False, lineterminator="\n")
+            if filled := [name for name, table in self.tables.items() if len(table)]:
+                # Counts of detectors are what most sweeps are for. Otherwise the shortest table is likely a summary.
+                ranks = {x: ("unique_detectors_low" not in self.tables[x], len(self.tables[x])) for x in filled}
+                self.comparison = self._compare(draft, min(filled, key=ranks.__getitem__))
+        self.comparison["files"] = outputs.owned(self.out, "sweep")
 
-    def _compare(self, file: str) -> None:
+    def _compare(self, draft: Path, file: str) -> dict[str, Any]:
         swept, whole = self.swept[file], len(self.tables[file])
-        table = pd.read_csv(self.out / file, dtype=dict.fromkeys(swept, str), nrows=_MOST_ROWS)
-        caption = f"This is {file}" + f", of whose {whole:,} rows the first {_MOST_ROWS} are shown" * (
-            whole > _MOST_ROWS
-        )
+        table = pd.read_csv(draft / file, dtype=dict.fromkeys(swept, str), nrows=_MOST_ROWS)
+        caption = f"This is {file}"
+        caption += f", of whose {whole:,} rows the first {_MOST_ROWS} are shown" * (whole > _MOST_ROWS)
         if has_counts := {"units", "unique_detectors_low"} <= set(table):
             keys, numbers = list(table.columns[: list(table).index("units")]), list(table.filter(_COUNTS))
-            caption += (
-                ". Unique detectors are the different concepts that have a detector; a line is their 90% interval"
-            )
+            caption += ". Unique detectors are the different concepts with a detector; a line is their 90% interval"
         else:
             numbers = list(table.select_dtypes("number"))
             keys = [name for name in table if name not in numbers]
         if numbers:
             others = [name for name in keys if name not in swept and table[name].nunique() < len(table)][:2]
             names = table[swept + others].apply(lambda row: ", ".join(f"{k} {v}" for k, v in row.items()), axis=1)
-            named = table.assign(run=names).iloc[
-                table.groupby(others or swept, sort=False).ngroup().argsort(stable=True)
-            ]
+            order = table.groupby(others or swept, sort=False).ngroup().argsort(stable=True)
+            named = table.assign(run=names).iloc[order]
             chart = plot_counts(named, by="run") if has_counts else plot_numbers(named.set_index("run")[numbers[:4]])
-            write_chart(chart, cache.make_folder(self.out / "figures"), "sweep")
-            self.charts = [f"figures/sweep.{ending}" for ending in ("png", "svg", "pdf", "csv")]
-        self.comparison = table[keys + numbers].round(4).astype(object).fillna("").to_dict("split") | {
-            "caption": f"{caption}."
-        }
+            write_chart(chart, cache.make_folder(draft / "figures"), "sweep")
+        return table[keys + numbers].round(4).astype(object).fillna("").to_dict("split") | {"caption": f"{caption}."}

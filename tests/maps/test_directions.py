@@ -7,7 +7,7 @@ from scipy.optimize import nnls
 from sklearn.decomposition import PCA
 
 import dissectlib as dl
-from dissectlib import views
+from dissectlib import cache, views
 from dissectlib.maps import learning
 from tests import nets
 
@@ -71,7 +71,7 @@ def test_learning_reads_a_few_images_at_a_time(monkeypatch):
 def test_directions_repeat_and_are_saved(maps, tmp_path):
     directions = dl.learn_directions(maps, count=9, active=2)
     directions.save(tmp_path)
-    shutil.rmtree(tmp_path / "cache" / "training")
+    shutil.rmtree(cache.root() / "training")
     for again in (dl.Directions.load(tmp_path), dl.learn_directions(maps, count=9, active=2)):
         np.testing.assert_array_equal(again.apply(maps)[:], directions.apply(maps)[:])
         assert repr(again) == repr(directions)
@@ -98,7 +98,7 @@ def test_directions_are_dissected_reported_and_applied_to_a_photograph(maps, net
         return dl.firing_units(result, photograph, network=network, cut=0, **options)["mask"][unit]
 
     np.testing.assert_array_equal(mask(), result.top_masks(unit)[0])
-    shutil.rmtree(tmp_path / "cache" / "directions")
+    shutil.rmtree(cache.root() / "directions")
     with pytest.raises(dl.InputError, match="directions="):
         mask()
     with pytest.raises(dl.InputError, match="does not reproduce"):

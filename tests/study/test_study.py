@@ -34,10 +34,19 @@ def test_raters_learn_nothing_of_method_unit_or_catch_items(exported):
     assert {item["catch"] for item in key_of(folder).values() if "catch" in item} == {"yes", "no"}
 
 
-def test_the_order_follows_the_seed(result):
-    first, again, other = (study.design(result, seed=seed).items for seed in (0, 0, 1))
-    assert first == again
-    assert [item.get("unit") for item in first] != [item.get("unit") for item in other]
+def test_the_seed_decides_the_units_and_nothing_that_is_secret(result):
+    designs = [study.design(result, seed=seed, units=4) for seed in (0, 0, 0, 1)]
+    units = [sorted(item["unit"] for item in each.items if "unit" in item) for each in designs]
+    assert units[0] == units[1] != units[3]
+    assert len({each.secret for each in designs}) == 4
+    assert len({str([item.get("unit") for item in each.items]) for each in designs[:3]}) > 1
+
+
+def test_a_program_that_runs_again_goes_on_with_its_study(result, tmp_path):
+    first, again = (study.design(result, units=2) for _ in "ab")
+    views.export_study(first, tmp_path / "study")
+    views.export_study(again, tmp_path / "study")
+    assert again.key() == first.key() == json.loads((tmp_path / "study" / "key.json").read_text())
 
 
 def test_exporting_again_overwrites_nothing(exported, result, tmp_path, capsys):
@@ -46,8 +55,8 @@ def test_exporting_again_overwrites_nothing(exported, result, tmp_path, capsys):
     before = {path: path.read_bytes() for path in folder.rglob("*.*")}
     result.save(tmp_path / "layer")
     assert main(["study", "export", str(tmp_path / "layer"), "--task", "describe", "--out", str(folder)]) == 2
-    assert "already exists" in capsys.readouterr().err
-    with pytest.raises(dl.InputError, match="already exists"):
+    assert "holds another study" in capsys.readouterr().err
+    with pytest.raises(dl.InputError, match="holds another study"):
         views.export_study(study.design(result, seed=5), folder)
     assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
 

@@ -55,7 +55,7 @@ def test_the_address_holds_the_view_through_reload_sharing_and_back(report, made
     colleague = report.context.new_page()
     colleague.goto(report.url)
     assert state(colleague) == states[-1]
-    report.goto((made[1] / "report_files" / "README.txt").as_uri())
+    report.goto(min(made[1].glob("report_files/*.jpg")).as_uri())
     for earlier in reversed(states):
         report.go_back()
         expect(report.locator("#cut")).to_have_value(earlier[0][1])

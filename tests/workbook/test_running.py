@@ -21,9 +21,10 @@ FIRST = (
     'layer: str = ""\nlayers: list[str] = []\nquantile: float = 0.005\nweights: str = ""\nseed: int = 0\nout: str = ""'
 )
 BODY = """
-import pathlib
-(folder := pathlib.Path(out, "tables")).mkdir(exist_ok=True)
-(folder / "inverse.csv").write_text(f"inverse\\n{1 / quantile}\\n")
+from dissectlib import outputs
+with outputs.writing(out, "inverse") as draft:
+    (draft / "tables").mkdir()
+    (draft / "tables" / "inverse.csv").write_text(f"inverse\\n{1 / quantile}\\n")
 print(layer)
 """
 

@@ -1,6 +1,5 @@
 """A run's pages, read in Chromium."""
 
-import json
 import subprocess
 import sys
 import time
@@ -101,5 +100,5 @@ def test_a_sweeps_index_compares_its_runs(run, page, tmp_path):
     account(page, tmp_path)
     assert page.locator("#comparison td").all_inner_texts() == ["2", "2", "4", "3", "3", "9"]
     assert page.locator("img").evaluate("img => img.naturalWidth") > 500
-    assert "figures/sweep.svg" in json.loads((tmp_path / "out" / "run.json").read_text())["gathered"]
+    assert page.locator("a[href='figures/sweep.svg']").count() == 1
     assert_usable(page)

@@ -1,0 +1,118 @@
+"""Writing files for users, without ever replacing or removing one that is not ours.
+
+An output folder has a hidden manifest, which lists each file that we wrote with its digest and its owner. The owner is
+the writer, such as "report"; one writer's files are replaced together. A file is ours only while it has that digest.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dissectlib import cache
+from dissectlib.errors import InputError
+
+MANIFEST, _DRAFTS = ".dissectlib.json", ".dissectlib.partial"
+_Manifest = dict[str, list[str]]  # by a file's path in the folder: its owner, and then the digests that it may have
+
+
+def listed(folder: Path) -> _Manifest:
+    """The folder's manifest, which is empty if there is none."""
+    try:
+        files = json.loads((folder / MANIFEST).read_bytes())["files"]
+        return {name: list(entry) for name, entry in files.items() if not {"", ".."} & set(name.split("/"))}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{folder / MANIFEST} is damaged. Restore it, or choose another folder.") from None
+
+
+def owned(folder: Path, owner: str = "") -> list[str]:
+    """The files of one owner, or of all. The owner "a" includes "a/b"."""
+    return [name for name, entry in listed(folder).items() if not owner or f"{entry[0]}/".startswith(f"{owner}/")]
+
+
+def check(folder: Path, owner: str, patterns: Iterable[str] = ()) -> None:
+    """Refuse now what `writing` would refuse after the work. The glob `patterns` cover the files that are to come."""
+    cache.require_writable(folder)
+    coming = [path.relative_to(folder).as_posix() for pattern in patterns for path in sorted(folder.glob(pattern))]
+    require_ours(folder, [*owned(folder, owner), *(name for name in coming if name != _DRAFTS)])
+
+
+def require_ours(folder: Path, names: Iterable[str]) -> None:
+    """Refuse unless each of these files is absent, or is as we wrote it."""
+    manifests: dict[Path, _Manifest] = {}
+    for name in names:
+        digests = []
+        for inner in (folder / parent for parent in Path(name).parents):  # a saved result may lie inside a report
+            if inner.is_file():
+                raise InputError(f"{inner} is a file, and is left as it is. Move it, or choose another folder.")
+            if inner not in manifests:
+                manifests[inner] = listed(inner)
+            digests += manifests[inner].get((folder / name).relative_to(inner).as_posix(), [])[1:]
+        path = folder / name
+        if path.is_symlink() or path.is_dir() or (path.exists() and _digest(path) not in digests):
+            cause = "has changed since dissectlib wrote it" if digests else "is not on record as written by dissectlib"
+            raise InputError(f"{path} {cause}, and is left as it is. Move it away, or choose another folder.")
+
+
+@contextmanager
+def writing(folder: Path | str, owner: str, *, keep: bool = False, stale: Iterable[str] = ()) -> Iterator[Path]:
+    """An empty folder for drafts. On success, its files take their places in `folder`, in the order of their writing.
+
+    Unless it is to `keep` them, the owner's earlier files are removed, and so are those that are named as `stale`.
+    """
+    folder = Path(folder).absolute()
+    with cache.lock(cache.location("outputs", str(folder.resolve()))):
+        cache.require_writable(folder)
+        earlier = [*sorted(listed(folder).keys() & stale), *([] if keep else owned(folder, owner))]
+        require_ours(folder, earlier)
+        drafts, is_new = folder / _DRAFTS, not folder.exists()
+        try:
+            cache.remove(drafts)  # of a writer that was killed
+            with cache.explaining_failure(drafts, folder):
+                yield cache.make_folder(drafts)
+                _commit(folder, owner, earlier)
+        finally:
+            cache.remove(drafts)
+            if is_new:
+                with suppress(OSError):  # unless something was written
+                    folder.rmdir()
+
+
+def _commit(folder: Path, owner: str, earlier: list[str]) -> None:
+    drafts, manifest = folder / _DRAFTS, listed(folder)
+    paths = sorted(filter(Path.is_file, drafts.rglob("*")), key=lambda path: path.stat().st_mtime_ns)
+    new = {path.relative_to(drafts).as_posix(): [owner, _digest(path)] for path in paths}
+    require_ours(folder, [*earlier, *new])
+    # For as long as files are on the move, the old digests and the new both count, so a kill locks nobody out.
+    _record(folder, manifest | {name: entry + manifest.get(name, [])[1:] for name, entry in new.items()})
+    for name in set(earlier) - set(new):
+        (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):  # the folders that it leaves empty
+            for parent in Path(name).parents[:-1]:
+                (folder / parent).rmdir()
+    for name in new:
+        (drafts / name).replace(cache.make_folder((folder / name).parent) / Path(name).name)
+    _record(folder, {name: manifest[name] for name in manifest.keys() - earlier} | new)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _record(folder: Path, manifest: _Manifest) -> None:
+    draft = folder / _DRAFTS / MANIFEST
+    draft.write_text(json.dumps({"format": 1, "files": manifest}, sort_keys=True), encoding="utf-8")
+    draft.replace(folder / MANIFEST)
+    if not manifest:
+        (folder / MANIFEST).unlink()
+
+
+def remove(folder: Path, owner: str, names: Iterable[str] = ()) -> None:
+    """Remove an owner's files, and those of the named ones that the manifest lists."""
+    if listed(folder):
+        with writing(folder, owner, stale=names):
+            pass

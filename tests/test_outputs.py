@@ -1,0 +1,248 @@
+"""Every writer leaves the user's files alone, clears its own stale ones, and survives being killed."""
+
+import itertools
+import json
+import os
+import shutil
+import sqlite3
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from PIL import Image
+
+import dissectlib as dl
+from dissectlib import cache, lavise, outputs, study, views
+from dissectlib.cli import main
+from tests import nets, sets
+
+STORED = Path(__file__).with_name("stored")
+NOTEBOOK = """
+from pathlib import Path
+from dissectlib import outputs
+with outputs.writing(out, f"table {seed}") as draft:
+    (draft / "tables").mkdir()
+    (draft / "tables" / f"{seed}.csv").write_text(f"square\\n{seed**2}\\n")
+"""
+
+
+def files(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def command(*words):
+    if main([str(word) for word in words]):
+        raise dl.InputError("The command has refused.")
+
+
+class Writers:
+    """Each method writes into a folder. With `more`, it writes some files that it otherwise does not."""
+
+    def __init__(self, place, network, concepts):
+        self.place, self.network, self.concepts = place, network, concepts
+        self.results = dl.dissect(network, concepts, layers=["first", "second"], quantile=0.1)
+        self.designed = study.design(self.results["second"], units=2)
+
+    def report(self, out, more):
+        views.write_report(dict(list(self.results.items())[: 1 + more]), out)
+
+    def dissect_command(self, out, more):
+        options = ["--data", self.concepts.folder, "--layers", "layer1", *["layer2"] * more, "--out", out]
+        command("dissect", "--model", "resnet10t", "--no-pretrained", *options)
+
+    def result(self, out, more):
+        self.results["second" if more else "first"].save(out)
+
+    def directions(self, out, more):
+        dl.Directions(np.eye(2 + more)).save(out)
+
+    def explainer(self, out, _more):
+        lavise.Explainer.load(STORED / "format-1" / "explainer").save(out)
+
+    def notebook(self, out, more):
+        own = views.Outputs(out, notebook="mine")
+        for name in ["a", "b"][: 1 + more]:
+            own.table(pd.DataFrame({"x": [more]}), name)
+        own.figure(views.show_grids({"one": np.eye(2)}) if more else Image.new("RGB", (4, 4)), "figure")
+
+    def notebook_files(self, out, more):
+        with views.Outputs(out).files("inner") as draft:
+            for name in ["a", "b"][: 1 + more]:
+                (draft / name).write_text(name)
+
+    def study(self, out, _more):
+        views.export_study(self.designed, out)
+
+    def export_command(self, out, _more):
+        self.results["second"].save(self.place / "layer")
+        command("study", "export", self.place / "layer", "--task", "describe", "--units", 2, "--out", out)
+
+    def score_command(self, out, _more):
+        views.export_study(self.designed, out)
+        study.simulate_answers(self.designed).to_csv(self.place / "answers.csv")
+        command("study", "score", out, self.place / "answers.csv")
+
+    def build_command(self, out, more):
+        for name in ("ab/a", "ab/b", "c/c"):
+            sets.save(self.place / f"classes/{name}.png", sets.flat(ord(name[-1])))
+        recipe = {"size": 16, "colors": bool(more), "sources": [{"format": "folders", "root": "classes"}]}
+        (self.place / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+        command("build", self.place / "recipe.yaml", "--out", out)
+
+    def init_command(self, out, _more):
+        command("init", out)
+
+    def run_command(self, out, more, preset="parameters: {{seed: {0}}}"):
+        cells = [nbformat.v4.new_code_cell('seed = 0\nout = ""', metadata={"tags": ["parameters"]})]
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+        notebook = nbformat.v4.new_notebook(cells=[*cells, nbformat.v4.new_code_cell(NOTEBOOK)], metadata=kernel)
+        nbformat.write(notebook, cache.make_folder(self.place / "notebooks") / "01_one.ipynb")
+        (self.place / "mine.yaml").write_text(preset.format(int(more), ", 2" * more))
+        command("run", "--preset", "mine.yaml", "--out", out)
+
+    def sweep_command(self, out, more):
+        self.run_command(out, more, "sweep: {{seed: [{0}{1}]}}")
+
+
+@pytest.fixture
+def writers(tmp_path, network, concepts, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Writers(tmp_path, network, concepts)
+
+
+@pytest.mark.parametrize("name", [name for name in vars(Writers) if not name.startswith("_")])
+def test_a_writer_keeps_all_that_is_the_users_and_nothing_stale(writers, tmp_path, name):
+    write, out = getattr(writers, name), tmp_path / "out [1]"
+    write(out, True)
+    ours = sorted(path for path in files(out) if not path.endswith(outputs.MANIFEST))
+    mine = {(folder / "mine.txt").relative_to(out).as_posix(): b"mine" for folder in out.glob("**/")}
+    for path, content in mine.items():
+        (out / path).write_bytes(content)
+
+    edited = out / ours[-1]
+    edited.write_bytes((original := edited.read_bytes()) + b"\nmy notes")
+    before = files(out)
+    with pytest.raises(dl.InputError):
+        write(out, False)
+    assert files(out) == before
+
+    edited.write_bytes(original)
+    write(out, False)
+    shutil.copytree(out, fresh := tmp_path / "fresh", ignore=lambda _, names: set(names) - {"key.json"})
+    if (fresh / "key.json").exists():  # so that the study has the same secret
+        shutil.copy(out / outputs.MANIFEST, fresh)
+    write(fresh, False)
+    assert mine.items() <= files(out).items()
+    assert files(out).keys() - mine == files(fresh).keys()
+
+
+@pytest.mark.parametrize("name", ["report", "result", "notebook", "study", "build_command", "init_command"])
+def test_a_folder_without_its_manifest_is_not_written_into(writers, tmp_path, name):
+    getattr(writers, name)(out := tmp_path / "out", True)
+    (out / outputs.MANIFEST).unlink()
+    before = files(out)
+    with pytest.raises(dl.InputError):
+        getattr(writers, name)(out, True)
+    assert files(out) == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("name", ["report", "build_command"])
+def test_a_killed_writer_finishes_when_it_runs_again(writers, tmp_path, name):
+    def dies_at(step, out):
+        """Write in another process, which ends with no cleaning up before its n-th change to any folder."""
+        steps = itertools.count()
+
+        def mortal(real):
+            return lambda *arguments, **options: os._exit(9) if next(steps) == step else real(*arguments, **options)
+
+        if not (child := os.fork()):
+            try:
+                os.replace, os.unlink, os.rmdir = map(mortal, (os.replace, os.unlink, os.rmdir))
+                write(out, False)
+                (tmp_path / "steps").write_text(str(next(steps)))
+            finally:
+                os._exit(0)
+        return os.waitpid(child, 0)[1] != 0
+
+    write = getattr(writers, name)
+    write(tmp_path / "earlier", True)
+    calm = shutil.copytree(tmp_path / "earlier", tmp_path / "calm")
+    assert not dies_at(-1, calm)
+    for step in np.random.default_rng(0).choice(int((tmp_path / "steps").read_text()), 10, replace=False):
+        out = shutil.copytree(tmp_path / "earlier", tmp_path / f"killed {step}")
+        assert dies_at(step, out)
+        write(out, False)
+        assert files(out) == files(calm)
+        assert sorted(path.name for path in out.rglob("*")) == sorted(path.name for path in calm.rglob("*"))
+
+
+def test_a_failed_write_leaves_no_folder(tmp_path):
+    with pytest.raises(ZeroDivisionError), outputs.writing(tmp_path / "out", "mine") as draft:
+        (draft / "half").write_text(str(1 / 0))
+    assert not (tmp_path / "out").exists()
+
+
+def test_neither_a_link_nor_a_manifest_leads_out_of_the_folder(tmp_path):
+    with outputs.writing(tmp_path / "out", "mine") as draft:
+        (draft / "a").write_text("same")
+    (tmp_path / "a").write_text("same")
+    manifest = json.loads((path := tmp_path / "out" / outputs.MANIFEST).read_text())
+    path.write_text(json.dumps({"files": dict.fromkeys(["a", "../a", str(tmp_path / "a")], manifest["files"]["a"])}))
+    (tmp_path / "out" / "a").unlink()
+    (tmp_path / "out" / "a").symlink_to(tmp_path / "a")
+    with pytest.raises(dl.InputError, match="left as it is"):
+        outputs.remove(tmp_path / "out", "mine")
+    (tmp_path / "out" / "a").unlink()
+    outputs.remove(tmp_path / "out", "mine")
+    assert (tmp_path / "a").exists()
+
+
+def test_a_report_may_replace_a_result_that_was_saved_in_its_place(result, tmp_path):
+    result.save(tmp_path / "out" / "second")
+    assert views.write_report({"second": result}, tmp_path / "out").exists()
+
+
+def test_init_keeps_the_folder_itself_and_what_lies_in_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(folder := cache.make_folder(tmp_path / "book"))
+    (folder / "notes.txt").write_text("mine")
+    command("init", ".")
+    assert {path.name for path in Path().glob("[!.]*")} == {"data", "notebooks", "notes.txt"}
+
+
+@pytest.mark.parametrize("where", [".", "report", "cats"])
+def test_outputs_among_photographs_never_change_the_set(tmp_path, where):
+    for number in range(6):
+        sets.save(tmp_path / f"photos/{'cats' if number % 2 else 'dogs'}/{number}.png", sets.flat(40 * number))
+    concepts = dl.load_concepts(tmp_path / "photos", size=16)
+    views.write_report(dl.dissect(nets.wrapped(nets.tiny()), concepts, layers=["second"]), tmp_path / "photos" / where)
+    if where == "cats":  # which is both a class and a report
+        with pytest.raises(dl.InputError, match=r"1\.png lies among"):
+            dl.load_concepts(tmp_path / "photos", size=16)
+    else:
+        assert dl.load_concepts(tmp_path / "photos", size=16).fingerprint() == concepts.fingerprint()
+
+
+def test_small_numbers_survive_in_a_notebooks_table(tmp_path):
+    views.Outputs(tmp_path).table(pd.DataFrame({"q_value": [3e-9, 1 / 3, 2, np.nan], "n": 1}), "q")
+    assert (tmp_path / "tables" / "q.csv").read_text() == "q_value,n\n3e-09,1\n0.3333333,1\n2.0,1\n,1\n"
+
+
+def test_a_busy_store_of_embeddings_is_kept(monkeypatch):
+    from dissectlib.words import store
+
+    def vectors():
+        return store.stored_vectors("kind", ["a"], lambda positions: np.ones((1, 2)), "")
+
+    vectors()
+    monkeypatch.setattr(store, "_PATIENCE", 0)
+    other = sqlite3.connect(path := cache.location("embeddings", "kind"))
+    other.execute("BEGIN EXCLUSIVE")
+    with pytest.raises(dl.InputError, match="locked"):
+        vectors()
+    other.close()
+    assert path.stat().st_size > 0
