@@ -28,7 +28,7 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name == "test_notebook_tables.py")  # last: it reads what the notebooks wrote
     if naming := [item for item in items if item.path.name.startswith("11_")]:
         from dissectlib.errors import EncoderUnavailable
-        from dissectlib.words.encoder import SIGLIP, Encoder
+        from dissectlib.naming.encoder import SIGLIP, Encoder
 
         try:
             Encoder(SIGLIP)

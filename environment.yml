@@ -10,6 +10,7 @@ dependencies:
   - ipywidgets>=8
   - jinja2
   - jupyterlab>=4
+  - lazy-loader>=0.4
   - matplotlib-base>=3.9
   - nbconvert
   - numba>=0.60

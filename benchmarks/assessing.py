@@ -1,12 +1,13 @@
 """`assess` with as many concepts as Broden has, on generated counts."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+import dissectlib as dl
 from benchmarks import dense_assess
 from benchmarks.measuring import empty_cache, isolated, seconds
-from dissectlib.counting.counts import Counts, SparseRows
-from dissectlib.dissection import uncertainty
+from dissectlib.counting.scores import Counts, sparse_rows
 
 PIXELS = 112 * 112
 CATEGORY = np.repeat(np.arange(6), [11, 584, 234, 32, 468 - 179, 47])  # colours first; 1,197 in all
@@ -37,9 +38,7 @@ def generated(images, units):
 
     def matrix(name, width):
         columns, values = zip(*rows.pop(name), strict=True)
-        return SparseRows(np.array(list(map(len, columns))), np.concatenate(columns), np.concatenate(values)).matrix(
-            width
-        )
+        return sparse_rows(np.array(list(map(len, columns))), *map(np.concatenate, (columns, values)), width=width)
 
     matrices = {
         name: matrix(name, width) for name, width in zip(list(rows), (units, concepts, units * concepts), strict=True)
@@ -49,9 +48,8 @@ def generated(images, units):
 
 
 def _reliable(counts):
-    return uncertainty.assess(counts, None, np.arange(len(CATEGORY)).astype(str), 0, 0.04, 500, 999)[
-        "reliable"
-    ].to_numpy()
+    names = pd.DataFrame({"name": np.arange(len(CATEGORY)).astype(str)})
+    return dl.Dissection("generated", (), {}, (), names, None, counts, None).assess()["reliable"].to_numpy()
 
 
 def _at_brodens_size():

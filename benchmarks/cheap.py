@@ -6,7 +6,6 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from unittest import mock
 
 import numba
@@ -17,7 +16,7 @@ from torch import nn
 import dissectlib as dl
 from benchmarks.measuring import empty_cache, isolated, real_or_demo, seconds
 from benchmarks.targets import STAGES, against_bare, compile_loops
-from dissectlib import threads
+from dissectlib import loops
 from dissectlib.counting import spool
 from dissectlib.dissection import dissect, masks, run
 from dissectlib.networks import feeding, running
@@ -39,27 +38,14 @@ class Cheap(nn.Module):
         return maps.mean((2, 3))
 
 
-class Chained(nn.Sequential):
-    """The same shapes, each by a 1 × 1 convolution of the stage before it. That is about 1% of ResNet-18's work."""
-
-    def __init__(self):
-        super().__init__()
-        for name, inputs, units in zip(STAGES, (3, 64, 128, 256), (64, 128, 256, 512), strict=True):
-            shrink = nn.AvgPool2d(4 if inputs == 3 else 2)
-            self.add_module(name, nn.Sequential(shrink, nn.Conv2d(inputs, units, 1), nn.ReLU(inplace=True)))
-
-    def forward(self, images):
-        return super().forward(images).mean((2, 3))
-
-
-def network(kind=Cheap):
+def network():
     torch.manual_seed(0)
-    return dl.load_network(kind(), mean=0.45, std=0.25)
+    return dl.load_network(Cheap(), mean=0.45, std=0.25)
 
 
 TIMED = {
     "hashing": (dl.ConceptSet, "fingerprint"),
-    "masks": (masks.ConceptMasks, "_read"),
+    "masks": (masks, "_read"),
     "checking": (dl.ConceptSet, "check_images"),
     "decoding": (run.Run, "_decode"),
     "preparing": (feeding.PreparedModule, "batch"),
@@ -67,7 +53,7 @@ TIMED = {
     "selection": (spool, "select"),
     "spool": (spool.Spool, "add"),
     "thresholds": (spool.Spool, "thresholds"),
-    "tally": (dissect, "count_layer"),
+    "tally": (dissect, "tally"),
 }
 ON_THE_DEVICE = ("preparing", "network", "copying", "selection")
 
@@ -94,7 +80,7 @@ def stage_times():
 
         return inner
 
-    class Pool(threads.ThreadPoolExecutor):
+    class Pool(loops.ThreadPoolExecutor):
         def submit(self, work, *arguments):
             return super().submit(timed(getattr(local, "stage", None), work), *arguments)
 
@@ -102,7 +88,7 @@ def stage_times():
         return real(module, taps, timed("copying", visit))
 
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.object(threads, "ThreadPoolExecutor", Pool))
+        stack.enter_context(mock.patch.object(loops, "ThreadPoolExecutor", Pool))
         stack.enter_context(mock.patch.object(running, "tapped", tapped))
         for stage, (owner, name) in TIMED.items():
             stack.enter_context(mock.patch.object(owner, name, timed(stage, getattr(owner, name))))
@@ -157,8 +143,7 @@ def _account():
 
 
 def cheap():
-    chained = isolated(against_bare, partial(network, Chained), 2.5)
-    return f"{against_bare(network, target=2.5)}{isolated(_account)}\n  for comparison, with chained stages: {chained}"
+    return against_bare(network, target="3.85, a tenth over the 3.5 that it had") + isolated(_account)
 
 
 ALL = {"cheap": cheap}

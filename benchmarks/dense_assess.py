@@ -3,11 +3,10 @@
 import numpy as np
 from scipy import stats
 
-from dissectlib.counting.counts import Totals, weighted_sum
 from dissectlib.counting.kernels import compiled
-from dissectlib.dissection.scores import CUT
-from dissectlib.dissection.uncertainty import MARGIN, STABLE
-from dissectlib.threads import threaded
+from dissectlib.counting.scores import CUT, Totals, weighted_sum
+from dissectlib.dissection.result import MARGIN, STABLE
+from dissectlib.loops import threaded
 
 
 @compiled

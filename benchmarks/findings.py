@@ -52,7 +52,7 @@ def seeds():
     """LaViSE's recall on coco-people for five seeds. The default recipe was chosen on the first."""
     concepts, lines = dl.load_concepts(DATA / "coco-people"), [""]
     words = lavise.load_words(concepts=concepts)
-    trained, untrained = (lavise.probe(dl.load_network(pretrained=each), concepts) for each in (True, False))
+    trained, untrained = (dl.load_maps(dl.load_network(pretrained=each), concepts) for each in (True, False))
     for seed in range(5):
         recalls = []
         for taught, held_out in (probe.split(seed=seed) for probe in (trained, untrained)):

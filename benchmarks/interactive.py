@@ -41,7 +41,7 @@ def assess():
 
 def explainer():
     concepts = real_or_demo("coco-people")
-    probe, words = lavise.probe(dl.load_network(), concepts), lavise.load_words(concepts=concepts)
+    probe, words = dl.load_maps(dl.load_network(), concepts), lavise.load_words(concepts=concepts)
     with empty_cache() as peak:
         lavise.train_explainer(probe, words).explain(probe)
     return f"trained, and {probe.shape[1]} filters named, in {peak.seconds:.0f} s (target 60)"
@@ -50,7 +50,7 @@ def explainer():
 def widgets():
     """The slowest of five moves of each widget's heaviest control, on the demo."""
     concepts, network = dl.load_concepts("demo"), dl.load_network()
-    results, probe = dl.dissect(network, concepts), lavise.probe(network, concepts)
+    results, probe = dl.dissect(network, concepts), dl.load_maps(network, concepts)
     result, maps = results["layer4"], dl.capture(network, concepts, layers=["layer4"])["layer4"]
     names = lavise.train_explainer(probe, lavise.load_words(concepts=concepts)).explain(probe)
     filters = lavise.compare_groups(probe, lavise.read_groups(concepts))

@@ -8,8 +8,8 @@ import pandas as pd
 
 import dissectlib as dl
 from benchmarks.measuring import DATA, empty_cache, seconds
-from dissectlib.naming.scoring import METHODS
-from dissectlib.words.encoder import SIGLIP, Encoder
+from dissectlib.naming.encoder import SIGLIP, Encoder
+from dissectlib.naming.names import METHODS
 
 
 def naming(count=2_998):
@@ -58,7 +58,7 @@ def phrases():
         maps = dl.load_maps(
             dl.load_network(module, mean=0, std=1), dl.load_concepts("demo", count=3_000, size=32), layer="1"
         )
-        with mock.patch.object(Encoder, "_run", random), mock.patch.object(Encoder, "_parts", parts):
+        with mock.patch.object(Encoder, "_run", random), mock.patch.object(Encoder, "parts", parts):
             Encoder(folder).images(maps.concepts), Encoder(folder).phrases(words)
         taken = seconds(lambda: dl.name_units(maps, vocabulary=words, encoder=folder))
     return f"{taken:.1f} s (target 10) in {peak.memory:.2f} GB (target 2)"

@@ -12,8 +12,8 @@ import yaml
 import dissectlib as dl
 from benchmarks.measuring import DATA, empty_cache, isolated, real_or_demo, seconds
 from dissectlib import cache
-from dissectlib.counting import shuffles as counting
-from dissectlib.dissection import given
+from dissectlib.counting import tally as counting
+from dissectlib.dissection import dissect
 from tests import reference
 from tests.sets import real_recipe
 
@@ -48,14 +48,19 @@ def _bare_pass(network, concepts, batch, device):
             module(network.prepare(images).to(device, memory_format=torch.channels_last)).cpu()
 
 
+def bare_seconds(network, concepts, device="cpu"):
+    """The time of a bare pass at its best batch size, and that size."""
+    sample = concepts.subset(range(192))
+    batch = min((4, 8, 16, 32, 64), key=lambda size: seconds(lambda: _bare_pass(network, sample, size, device)))
+    return seconds(lambda: _bare_pass(network, concepts, batch, device)), batch
+
+
 def against_bare(load, target):
     """`dissect` on four stages against a bare channels-last forward pass at its best batch size."""
     concepts, network, bare_network = real_or_demo("broden-mini"), load(), load()
     device = "cuda" if torch.cuda.is_available() else "cpu"
     compile_loops(network, concepts)
-    sample = concepts.subset(range(192))
-    batch = min((4, 8, 16, 32, 64), key=lambda size: seconds(lambda: _bare_pass(bare_network, sample, size, device)))
-    bare = seconds(lambda: _bare_pass(bare_network, concepts, batch, device))
+    bare, batch = bare_seconds(bare_network, concepts, device)
     with empty_cache(watched=False):
         first, again = (seconds(lambda: dl.dissect(network, concepts, layers=STAGES)) for _ in range(2))
     return (
@@ -72,7 +77,7 @@ def shuffles():
     """What the shuffles add to four stages. Only the tally differs, so that alone is timed with and without them."""
     concepts, network, times = real_or_demo("broden-mini"), dl.load_network(), {0: 0.0, counting.SHUFFLES: 0.0}
     compile_loops(network, concepts)
-    real = given.tally
+    real = dissect.tally
 
     def timed(*arguments):
         for count in [*times] * 2:
@@ -81,7 +86,7 @@ def shuffles():
         return results[-1]
 
     results = deque(maxlen=1)
-    with empty_cache(), mock.patch.object(given, "tally", timed):
+    with empty_cache(), mock.patch.object(dissect, "tally", timed):
         whole = seconds(lambda: dl.dissect(network, concepts, layers=STAGES))
     without, with_them = times.values()
     whole -= 2 * with_them + without

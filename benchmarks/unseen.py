@@ -8,12 +8,11 @@ import dissectlib as dl
 from benchmarks.measuring import DATA
 from dissectlib import lavise
 from dissectlib.lavise.attention import METHODS, pooled, top_pairs
-from dissectlib.lavise.recall import true_labels
-from dissectlib.lavise.regions import region_features
-from dissectlib.naming.scoring import unit_length
-from dissectlib.words.encoder import SIGLIP, Encoder
-from dissectlib.words.vectors import as_word
-from dissectlib.words.vocabulary import read_vocabulary
+from dissectlib.lavise.explainer import true_labels
+from dissectlib.lavise.teaching import region_features
+from dissectlib.lavise.words import as_word
+from dissectlib.naming.encoder import SIGLIP, Encoder
+from dissectlib.naming.names import read_vocabulary, unit_length
 
 
 def _regression(inputs, targets, weights, queries):

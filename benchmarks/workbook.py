@@ -1,6 +1,5 @@
 """Time and memory of whole notebooks, run as `make run` runs them."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -13,11 +12,13 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from benchmarks.measuring import empty_cache, real_or_demo
+import dissectlib as dl
+from benchmarks.measuring import empty_cache, isolated, real_or_demo
+from benchmarks.targets import bare_seconds
 
 
 def _run(*arguments):
-    """A line for each notebook's kernel, and one for the whole run from an empty cache."""
+    """Lines on each notebook's kernel and on the whole run from an empty cache; its seconds; those until the report."""
     kernels = {}
     with tempfile.TemporaryDirectory() as out, empty_cache() as whole:
         start, report = time.perf_counter(), 0.0
@@ -28,24 +29,33 @@ def _run(*arguments):
             with suppress(psutil.Error):  # kernels come and go
                 for child in runner.children():
                     if "ipykernel_launcher" in child.cmdline():
-                        born, _, memory = kernels.get(child.pid, (now, now, 0))
-                        kernels[child.pid] = born, now, max(memory, child.memory_info().rss / 1e9)
+                        born, _, memory = kernels.get(
+                            name := Path(child.environ()["JPY_SESSION_NAME"]).stem, (now, now, 0)
+                        )
+                        kernels[name] = born, now, max(memory, child.memory_info().rss / 1e9)
             if not report and Path(out, "results", "report.html").exists():
                 report = now
             time.sleep(0.05)
         if runner.returncode:
             raise subprocess.CalledProcessError(runner.returncode, command)
-        names = json.loads(Path(out, "run.json").read_bytes())["notebooks"]  # in the order in which they ran
-    lines = [
-        f"{name}: {end - born:.0f} s, {memory:.2f} GB"
-        for name, (born, end, memory) in zip(names, kernels.values(), strict=True)
-    ]
+    lines = [f"{name}: {end - born:.0f} s, {memory:.2f} GB" for name, (born, end, memory) in sorted(kernels.items())]
     lines.append(f"report after {report:.0f} s, all after {whole.seconds:.0f} s; cache at most {whole.disk:.2f} GB")
-    return "".join(f"\n  {line}" for line in lines)
+    return "".join(f"\n  {line}" for line in lines), whole.seconds, report
 
 
 def notebooks():
-    return "the defaults (targets: the report after 120 s, all after 1,200)" + _run()
+    subprocess.run([sys.executable, "-m", "dissectlib", "download"], stdout=subprocess.DEVNULL, check=True)
+    concepts = real_or_demo("broden-mini")
+    bare = isolated(_bare) * 2_998 / len(concepts)  # the demo stands for as many images as broden-mini has
+    lines, whole, report = _run()
+    return (
+        f"{whole / bare:.1f} bare passes of {bare:.0f} s (target 8), "
+        f"and the first report after {report / bare:.2f} (target 1){lines}"
+    )
+
+
+def _bare():
+    return bare_seconds(dl.load_network(), real_or_demo("broden-mini"))[0]
 
 
 def crowded():
@@ -53,7 +63,7 @@ def crowded():
         data = shutil.copytree(real_or_demo("broden-mini").folder, Path(folder, "set"), copy_function=shutil.copyfile)
         index = pd.read_csv(data / "index.csv", dtype=str)
         index.iloc[np.arange(30_000) % len(index)].to_csv(data / "index.csv", index=False)
-        return "30,000 images (target 3 GB)" + _run("--only", "02", "03", "05", "-p", "data", str(data))
+        return "30,000 images (target 3 GB)" + _run("--only", "02", "03", "05", "-p", "data", str(data))[0]
 
 
 ALL = {function.__name__: function for function in (notebooks, crowded)}

@@ -1,6 +1,7 @@
 # Notebook 06 with enough networks to test whether more object detectors go with better features.
 only: ["06"]
 parameters:
+  demo_size: 224
   models:
     - resnet18.a1_in1k
     - mobilenetv2_100.ra_in1k

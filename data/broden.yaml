@@ -6,6 +6,8 @@ parameters:
 notebooks:
   "03":
     upsampling: receptive-field
+  "05":
+    rotation_seeds: [0, 1, 2]
   "06":
     models:
       - places365:vgg16  # the paper's network, converted

@@ -1,3 +1,10 @@
 # Real photographs: COCO val2017, about 1 GB to download. Its captions give notebook 09 its groups.
 parameters:
   data: coco
+notebooks:  # full sizes, where the defaults are cut to make the teaching set quick
+  "05": {rotation_seeds: [0, 1, 2]}
+  "07": {train_size: 64}
+  "08": {masking_units: 32, train_size: 96}
+  "09": {train_size: 96}
+  "11": {naming_images: 300, output_classes: 60}
+  "12": {curve_images: 60, compared_images: 0}

@@ -17,7 +17,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import platformdirs
@@ -28,8 +27,6 @@ from dissectlib.errors import InputError
 # Raise this when the same inputs start to give other entries.
 VERSION = 3
 _TAG = "CACHEDIR.TAG"  # which also tells backup programs to pass the folder by
-_HELD_BYTES = 1 << 26
-_HELD = SimpleNamespace(room=-1, files={})
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 
 
@@ -59,28 +56,17 @@ def file_digest(path: Path | str) -> str:
 
 
 @functools.lru_cache(maxsize=1 << 18)
-def _hash_file(path: str, size: int, *_times: int) -> str:
+def _hash_file(path: str, *_signs_of_change: int) -> str:
+    return content_digest(path)
+
+
+def content_digest(path: Path | str) -> str:
+    """Like `file_digest`, but the file is always read."""
+    digest = hashlib.sha256()
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        if size > _HELD_BYTES:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        content = file.read()
-    if size <= _HELD.room:
-        _HELD.files[path], _HELD.room = content, _HELD.room - size
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
-@contextmanager
-def reading_once() -> Iterator[None]:
-    """Meanwhile, the files that are hashed stay in memory as far as they fit, and `held` gives them for decoding."""
-    _HELD.room = _HELD_BYTES
-    try:
-        yield
-    finally:
-        _HELD.room, _HELD.files = -1, {}
-
-
-def held(path: str) -> bytes | None:
-    return _HELD.files.get(path)
+        while part := file.read(1 << 16):  # hashlib.file_digest clears a larger buffer for each of many small files
+            digest.update(part)
+    return digest.hexdigest()[:32]
 
 
 def location(kind: str, *key: object) -> Path:

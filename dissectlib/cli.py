@@ -1,123 +1,87 @@
-"""The command line: arguments only."""
+"""The command line. Each flag is a parameter of a function, whose signature and docstring give its type and its help.
+
+They are read from the source, because importing torch for `--help` would take seconds.
+"""
 
 import argparse
+import ast
+import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from dissectlib import __version__
+from dissectlib import __version__, commands
 from dissectlib.errors import InputError, RunFailed
 
-
-def _command(commands: Any, name: str, function: str, summary: str) -> argparse.ArgumentParser:
-    parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
-    parser.set_defaults(function=function)
-    return parser
-
-
-def _network_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("network").add_argument
-    add("--model", required=True, help="a timm name, torchvision:NAME, hf:OWNER/NAME or places365:NAME")
-    add("--weights", metavar="FILE", help="your own checkpoint for that architecture")
-    add("--pretrained", action=argparse.BooleanOptionalAction, default=True, help="without it, random weights")
-    add("--seed", type=int, default=0, help="for random weights and for resampling (default: 0)")
-    add("--size", type=int, nargs="+", metavar="PX", help="the input's side, or its height and width")
-    add("--mean", type=float, nargs="+", help="one value, or one for each channel, from 0 to 1")
-    add("--std", type=float, nargs="+", help="likewise")
-    add("--layout", choices=["channels_first", "channels_last"], help="only where a message asks for it")
-    add("--prefix-tokens", type=int, metavar="N", help="likewise: the tokens that stand before the patches")
-    add("--weights-key", metavar="KEY", help="which weights, if the checkpoint holds several, such as state_dict_ema")
-    add("--channel-order", choices=["rgb", "bgr"], help="default: what the model's library states")
-    add("--verify", action=argparse.BooleanOptionalAction, default=True, help="test where each layer's cells lie")
+_COMMANDS = "dissect", "layers", "build", "run", "download", "cache", "init", "study export", "study score"
+# A command's parameter of this name gathers the options of a function of the library, but for some.
+_PASSED_ON = {
+    "network": ("networks/loading.py", "load_network", ["model"]),
+    "loading": ("concepts/loading.py", "load_concepts", ["data", "size", "seed", "count"]),
+    "method": ("dissection/dissect.py", "dissect", ["network", "concepts", "keep_maps"]),
+    "design": ("study/design.py", "design", ["results", "concepts"]),
+    "plan": ("commands.py", "_plan", []),
+}
+_NAME_AND_VALUE = {"nargs": 2, "metavar": ("NAME", "VALUE")}
 
 
-def _preset_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--preset", default="default", help="a name in data/, or a YAML file (default: default)")
-    parser.add_argument("--only", nargs="+", action="extend", default=[], metavar="NN", help="notebooks, by number")
-    parser.add_argument(
-        "-p",
-        dest="parameters",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "VALUE"),
-        help="set a parameter; write a list as a,b",
-    )
+def _function(file: str, name: str) -> ast.FunctionDef:
+    module = ast.parse((Path(__file__).parent / file).read_bytes())
+    return next(each for each in module.body if isinstance(each, ast.FunctionDef) and each.name == name)
+
+
+def _add_flags(parser: Any, function: ast.FunctionDef, group: str = "", left_out: Collection[str] = ()) -> None:
+    helps = dict(re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", ast.get_docstring(function) or "", re.MULTILINE))
+    signature = function.args
+    defaults = [*[None] * (len(signature.args) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
+    for parameter, default in zip([*signature.args, *signature.kwonlyargs], defaults, strict=True):
+        if (name := parameter.arg) in left_out:
+            continue
+        if name in _PASSED_ON:
+            file, inner, others = _PASSED_ON[name]
+            parser.set_defaults(**{name: {}})
+            _add_flags(parser, _function(file, inner), f"{name}.", others)
+            continue
+        kind, value = ast.unparse(parameter.annotation or parameter), getattr(default, "value", None)
+        options: dict[str, Any] = {"help": helps[name].replace("%", "%%") + f" (default: {value})" * bool(value)}
+        if kind == "bool":
+            options["action"] = argparse.BooleanOptionalAction
+        else:
+            types = (each for each in (float, int, Path) if re.match(rf"(\w+\[)?{each.__name__}", kind))
+            options |= {"type": next(types, str), "metavar": name.upper()}
+        if re.search("Sequence|tuple|Tables", kind):
+            options["nargs"] = "*" if default and parameter in signature.args else "+"
+        if parameter in signature.args:
+            parser.add_argument(name, **options)
+        elif name == "parameters":
+            parser.add_argument("-p", dest=group + name, action="append", **options | _NAME_AND_VALUE)
+        else:
+            options |= {"action": "extend"} if "nargs" in options else {}
+            parser.add_argument(f"--{name.replace('_', '-')}", dest=group + name, required=not default, **options)
 
 
 def parser() -> argparse.ArgumentParser:
     main = argparse.ArgumentParser(prog="dissectlib", description="What each hidden unit of a vision network detects.")
     main.add_argument("--version", action="version", version=__version__)
-    commands = main.add_subparsers(required=True, metavar="COMMAND")
-
-    dissect = _command(commands, "dissect", "dissect", "label a network's units and write a report")
-    _network_options(dissect)
-    add = dissect.add_argument
-    add("--data", required=True, help="demo, broden, broden-227, coco, a folder, a zip or a recipe")
-    add("--out", required=True, type=Path, metavar="DIR")
-    add("--layers", nargs="+", metavar="LAYER", help="default: the network's main stages")
-    add("--limit", type=int, default=0, metavar="N", help="use the first N images")
-    add("--categories", nargs="+", metavar="NAME", help="use only these categories")
-    add("--quantile", type=float, default=0.005, help="the share of activations above the threshold (default: 0.005)")
-    add("--cut", type=float, default=0.04, help="the IoU above which a unit is a detector (default: 0.04)")
-    add("--upsampling", choices=["bilinear", "receptive-field"], default="bilinear")
-    add("--name", dest="naming", action="store_true", help="also name the units with an image-text encoder")
-    add("--vocabulary", type=Path, metavar="FILE", help="phrases to name them with, one on each line; implies --name")
-    add("--encoder", help="a CLIP or SigLIP model, by name or folder; implies --name")
-    add("--device", help="any torch device (default: CUDA if there is one)")
-    add("--distributed", action="store_true", help="share the work between processes; implied under torchrun")
-
-    _network_options(_command(commands, "layers", "list_layers", "list a network's layers with their shapes"))
-
-    add = _command(commands, "build", "build", "build a concept set in Broden's format").add_argument
-    add("recipe", type=Path)
-    add("--out", required=True, type=Path, metavar="DIR", help="a new folder")
-    add("--workers", type=int, metavar="N", help="default: one for each core")
-
-    _preset_options(run := _command(commands, "run", "run", "run the notebooks"))
-    run.add_argument("--out", type=Path, metavar="DIR", help="default: runs/PRESET")
-    _preset_options(_command(commands, "download", "download", "fetch all that a run needs, for working offline"))
-    add = _command(commands, "cache", "show_cache", "show what takes the room in the cache, and trim it").add_argument
-    add(
-        "--older-than",
-        type=float,
-        default=float("inf"),
-        metavar="DAYS",
-        help="remove what has not been used for so long",
-    )
-    add(
-        "--max-size",
-        type=float,
-        default=float("inf"),
-        metavar="GB",
-        help="remove what has been unused longest, until the rest fits",
-    )
-    _command(commands, "init", "init", "copy the workbook into a new folder").add_argument("folder", type=Path)
-
-    steps = commands.add_parser("study", help="human evaluation").add_subparsers(required=True, metavar="STEP")
-    add = _command(steps, "export", "export_study", "write a study for raters").add_argument
-    add("results", nargs="+", type=Path, metavar="RESULT_DIR", help="the folder of one dissected layer")
-    add("--task", required=True, choices=["describe", "verify"])
-    add("--out", required=True, type=Path, metavar="DIR", help="a new folder")
-    add("--phrases", nargs="+", default=[], type=Path, metavar="CSV", help="tables with layer, unit, source, phrase")
-    add("--labels", action=argparse.BooleanOptionalAction, default=True, help="verify Network Dissection's labels too")
-    add("--units", type=int, default=20, metavar="N", help="units from each layer (default: 20)")
-    add("--data", metavar="SET", help="the concept set, if it has moved")
-    add("--seed", type=int, default=0)
-    add("--base-url", default="", metavar="URL", help="where you will host raters/pictures/")
-    add = _command(steps, "score", "score_study", "score the raters' answers").add_argument
-    add("folder", type=Path, metavar="DIR")
-    add("answers", nargs="*", type=Path, metavar="ANSWERS", help="files or folders (default: DIR/answers)")
-    add("--keep-flagged", action="store_true", help="count raters who failed the catch items")
+    top = main.add_subparsers(required=True, metavar="COMMAND")
+    steps = top.add_parser("study", help="Human evaluation.").add_subparsers(required=True, metavar="STEP")
+    for words in _COMMANDS:
+        function = _function("commands.py", words.replace(" ", "_"))
+        summary = str(ast.get_docstring(function)).partition("\n")[0]
+        about: dict[str, Any] = {"help": summary, "description": summary, "argument_default": argparse.SUPPRESS}
+        command = (steps if " " in words else top).add_parser(words.split()[-1], **about)
+        command.set_defaults(function=function.name)
+        _add_flags(command, function)
     return main
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(parser().parse_args(arguments))
-    from dissectlib import commands
-
+    for name in [name for name in options if "." in name]:
+        group, _, inner = name.partition(".")
+        options[group][inner] = options.pop(name)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(f"Note: {message}", file=sys.stderr)
         try:

@@ -1,17 +1,16 @@
-"""What each command does. Imports stand in the functions, so that a command loads only what it needs."""
+"""What each command does. `cli` makes flags of these functions' parameters, and help of their docstrings.
+
+The library is imported on first use, so that a command loads only what it needs.
+"""
 
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dissectlib import cache, outputs
-
-if TYPE_CHECKING:
-    from dissectlib.workbook.presets import Variant
-
-_NETWORK_OPTIONS: tuple[str, ...] = ("weights", "pretrained", "seed", "size", "mean", "std", "layout", "prefix_tokens")
-_NETWORK_OPTIONS += ("weights_key", "channel_order", "verify")
+import dissectlib as dl
+from dissectlib import cache as store, outputs, views
 
 
 def say(text: object) -> None:
@@ -19,56 +18,62 @@ def say(text: object) -> None:
 
 
 def dissect(
+    *,
     model: str,
     data: str,
     out: Path,
-    layers: list[str] | None,
-    limit: int,
-    categories: list[str] | None,
-    cut: float,
-    naming: bool,
-    vocabulary: Path | None,
-    encoder: str | None,
-    **options: Any,
+    loading: dict[str, Any],
+    method: dict[str, Any],
+    cut: float = 0.04,
+    name: bool = False,
+    vocabulary: Path | None = None,
+    encoder: str = "",
+    network: dict[str, Any],
 ) -> None:
-    import dissectlib as dl
-    from dissectlib.dissection.scores import check_cut
-    from dissectlib.naming.names import require_images
-    from dissectlib.views.report import check_folder, write_report
-    from dissectlib.words.encoder import SIGLIP, load_encoder
-    from dissectlib.words.vocabulary import read_vocabulary
+    """Label a network's units and write a report.
+
+    Args:
+        model: A timm name, torchvision:NAME, hf:OWNER/NAME or places365:NAME.
+        data: demo, broden, broden-227, coco, a folder, a zip or a recipe.
+        out: The folder for the report.
+        cut: The IoU above which a unit is a detector.
+        name: Whether to name the units with an image-text encoder too.
+        vocabulary: A file of phrases to name them with, one on each line. It implies --name.
+        encoder: A CLIP or SigLIP model, by name or folder. It implies --name.
+    """
+    from dissectlib.counting.scores import check_cut
+    from dissectlib.naming import names as naming
+    from dissectlib.views.report import check_folder
 
     check_cut(cut)
-    check_folder(out, layers or [])
-    chosen = {name: options.pop(name) for name in _NETWORK_OPTIONS}
-    concepts = dl.load_concepts(data, limit=limit, categories=categories)
-    network = dl.load_network(model, **chosen)
-    options["distributed"] |= int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
-    check_folder(out, layers or network.default_layers(concepts.image_size))
-    naming, device = bool(naming or vocabulary or encoder), options["device"]
-    if naming:  # whatever is wrong with the words or the encoder shows before the long run
-        require_images(len(concepts), concepts.name)
-        load_encoder(encoder or SIGLIP, device).phrases(read_vocabulary(vocabulary))
-        dl.capture(network, concepts, layers=layers, device=device)
-    results = dl.dissect(network, concepts, layers=layers, **options)
-    if options["distributed"]:
-        import torch.distributed
+    check_folder(out, method.get("layers", []))
+    concepts, loaded = dl.load_concepts(data, **loading), dl.load_network(model, **network)
+    check_folder(out, chosen := method.get("layers") or loaded.default_layers(concepts.image_size))
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ:
+        method["distributed"] = True
+    seed, device = network.get("seed", 0), method.get("device")
+    words: dict[str, Any] = {"vocabulary": vocabulary, "encoder": encoder or naming.SIGLIP, "device": device}
+    if named := chosen * bool(name or vocabulary or encoder):  # a fault in the words shows before the long run
+        naming.require_images(len(concepts), concepts.name)
+        naming.Encoder(words["encoder"], device).phrases(naming.read_vocabulary(vocabulary))
+    results = dl.dissect(loaded, concepts, keep_maps=named, **method)
+    if method.get("distributed"):
+        from torch import distributed
 
-        rank = torch.distributed.get_rank()
-        torch.distributed.destroy_process_group()
+        rank = distributed.get_rank()
+        distributed.destroy_process_group()
         if rank:
             return
-    seed, maps = chosen["seed"], {x: dl.load_maps(network, concepts, layer=x, device=device) for x in results if naming}
-    words: dict[str, Any] = {"vocabulary": vocabulary, "encoder": encoder or SIGLIP, "seed": seed, "device": device}
-    names = {name: dl.name_units(each, **words) for name, each in maps.items()}
-    report = write_report(results, out, concepts=concepts, cut=cut, seed=seed, names=names, maps=maps)
+    maps = {layer: dl.load_maps(loaded, concepts, layer=layer, device=device) for layer in named}
+    names = {layer: dl.name_units(each, seed=seed, **words) for layer, each in maps.items()}
+    report = views.write_report(results, out, concepts=concepts, cut=cut, seed=seed, names=names, maps=maps)
     say(concepts)
-    for name, result in results.items():
+    for layer, result in results.items():
         units, detectors, unique = result.summary(cut=cut)[["units", "detector_units", "unique_detectors"]]
         luck = "{:.0f} units and {:.0f} concepts".format(*result.by_chance(cut=cut))
-        say(f"{name}: {detectors} of {units} units detect {unique} concepts (by chance: {luck})")
-        if naming:
-            say(f"  {names[name]['explained'].sum()} units have a name (by chance: {units / 100:.0f})")
+        say(f"{layer}: {detectors} of {units} units detect {unique} concepts (by chance: {luck})")
+        if named:
+            say(f"  {names[layer]['explained'].sum()} units have a name (by chance: {units / 100:.0f})")
         for remark in result.remarks(cut=cut):
             say(f"  {remark}")
     for concept, share, quantile in result.out_of_reach(cut=cut)[["share", "quantile"]].itertuples():
@@ -77,21 +82,30 @@ def dissect(
     say(f"Report: {report.absolute()}")
 
 
-def list_layers(model: str, **options: Any) -> None:
-    from dissectlib.networks.loading import load_network
+def layers(*, model: str, network: dict[str, Any]) -> None:
+    """List a network's layers with their shapes.
 
-    network = load_network(model, **options)
-    say(network.layers().to_string())
+    Args:
+        model: A timm name, torchvision:NAME, hf:OWNER/NAME or places365:NAME.
+    """
+    loaded = dl.load_network(model, **network)
+    say(loaded.layers().to_string())
     say("A cell is one position of a map. The figure is 1 where cells lie in place on the image, and 0.5 by chance.")
-    for note in network.hints.notes:
+    for note in loaded.hints.notes:
         say(note)
 
 
-def build(recipe: Path, out: Path, workers: int | None) -> None:
-    from dissectlib.concepts.loading import build_concepts
+def build(recipe: Path, *, out: Path, workers: int | None = None) -> None:
+    """Build a concept set in Broden's format.
+
+    Args:
+        recipe: A YAML file that lists the sources.
+        out: A new folder, or that of an earlier build.
+        workers: The number of threads. By default, one for each core.
+    """
     from dissectlib.tables import read_table, read_text
 
-    concepts = build_concepts(recipe, out, workers=workers)
+    concepts = dl.build_concepts(recipe, out, workers=workers)
     say(read_text(out / "README.txt").rstrip())
     changed = read_table(out / "merging.csv", ["outcome"]).query("outcome != 'kept'")
     for row in changed.groupby("outcome").head(8).sort_values("outcome", kind="stable").itertuples():
@@ -99,7 +113,14 @@ def build(recipe: Path, out: Path, workers: int | None) -> None:
     say(concepts)
 
 
-def _plan(preset: str, only: list[str], parameters: list[list[str]]) -> tuple[Path, "list[Variant]"]:
+def _plan(*, preset: str = "default", only: Sequence[str] = (), parameters: Sequence[list[str]] = ()) -> Any:
+    """The preset's file, and its runs.
+
+    Args:
+        preset: A name in data/, or a YAML file.
+        only: The notebooks to take, by number.
+        parameters: Set a parameter. Write a list as a,b.
+    """
     from dissectlib.workbook import notebooks, presets
 
     workbook = notebooks.find_workbook()
@@ -109,19 +130,25 @@ def _plan(preset: str, only: list[str], parameters: list[list[str]]) -> tuple[Pa
     return path, variants
 
 
-def run(preset: str, only: list[str], parameters: list[list[str]], out: Path | None) -> None:
+def run(*, plan: dict[str, Any], out: Path | None = None) -> None:
+    """Run the notebooks.
+
+    Args:
+        out: The folder for their pages, tables and figures. By default, runs/PRESET.
+    """
     from dissectlib.workbook import running
 
-    path, variants = _plan(preset, only, parameters)
+    path, variants = _plan(**plan)
     out = (out or Path("runs") / path.stem).absolute()
     running.run(variants, out, say)
     say(f"Done: {out / 'index.html'}")
 
 
-def download(preset: str, only: list[str], parameters: list[list[str]]) -> None:
+def download(*, plan: dict[str, Any]) -> None:
+    """Fetch all that a run needs, for working offline."""
     from dissectlib.workbook import needs
 
-    _, variants = _plan(preset, only, parameters)
+    _, variants = _plan(**plan)
     for name, size in needs.fetch([job for variant in variants for job in variant.jobs]):
         say(f"{name}: {f'{size / 1e6:,.1f} MB' if size > 0 else 'at hand already'}")
     say("It all lies in these folders, each of which a variable moves:")
@@ -129,40 +156,67 @@ def download(preset: str, only: list[str], parameters: list[list[str]]) -> None:
         say(f"  {folder} ({variable})")
 
 
-def show_cache(older_than: float, max_size: float) -> None:
+def cache(*, older_than: float = math.inf, max_size: float = math.inf) -> None:
+    """Show what takes the room in the cache, and trim it.
+
+    Args:
+        older_than: Remove what has not been used for so many days.
+        max_size: Remove what has been unused longest, until the rest fits into so many GB.
+    """
     if (older_than, max_size) != (math.inf, math.inf):
-        say(f"Freed {cache.trim(older_than, max_size) / 1e6:,.1f} MB. What a run is using, and downloads, stay.")
-    things = cache.kept()
+        say(f"Freed {store.trim(older_than, max_size) / 1e6:,.1f} MB. What a run is using, and downloads, stay.")
+    things = store.kept()
     for kind in sorted({each.path.parent.name for each in things}):
         days, sizes, _ = zip(*(each for each in things if each.path.parent.name == kind), strict=True)
         say(f"{kind:<10} {sum(sizes) / 1e6:>10,.1f} MB in {len(sizes):,} entries, unused for up to {days[0]:.0f} days")
-    say(f"The cache holds {sum(each.size for each in things) / 1e6:,.1f} MB: {cache.root()}")
+    say(f"The cache holds {sum(each.size for each in things) / 1e6:,.1f} MB: {store.root()}")
 
 
 def init(folder: Path) -> None:
+    """Copy the workbook into a folder.
+
+    Args:
+        folder: Where to put notebooks/ and data/.
+    """
     from dissectlib.workbook.notebooks import copy_workbook
 
     copy_workbook(folder)
     say(f"The workbook is in {folder.absolute()}. Go there and start `jupyter lab`, or `dissectlib run`.")
 
 
-def export_study(results: list[Path], data: str | None, out: Path, base_url: str, **options: Any) -> None:
-    from dissectlib import study, views
-    from dissectlib.dissection.result import Dissection
+def study_export(
+    results: Sequence[Path], *, out: Path, design: dict[str, Any], data: str = "", base_url: str = ""
+) -> None:
+    """Write a study for raters.
 
-    designed = study.design([Dissection.load(folder) for folder in results], concepts=data, **options)
+    Args:
+        results: The folders of dissected layers.
+        out: A folder that holds no other study.
+        data: The concept set, if it has moved.
+        base_url: Where you will host raters/pictures/.
+    """
+    from dissectlib import study
+
+    designed = study.design([dl.Dissection.load(folder) for folder in results], concepts=data or None, **design)
     page = views.export_study(designed, out, base_url=base_url)
     say(f"{designed}.\nSend raters {page}, and keep key.json from them.")
 
 
-def score_study(folder: Path, answers: list[Path], keep_flagged: bool) -> None:
+def study_score(folder: Path, answers: Sequence[Path] = (), *, keep_flagged: bool = False) -> None:
+    """Score the raters' answers.
+
+    Args:
+        folder: Where the study was exported to.
+        answers: Files or folders. By default, the study's answers/.
+        keep_flagged: Whether to count the raters who failed the catch items.
+    """
     from dissectlib import study
     from dissectlib.tables import write_table
 
     card = study.score(folder, answers or [folder / "answers"], keep_flagged=keep_flagged)
     with outputs.writing(folder, "scores") as draft:
         for name, table in card._asdict().items():
-            write_table(table, cache.make_folder(draft / "scores") / f"{name}.csv")
+            write_table(table, store.make_folder(draft / "scores") / f"{name}.csv")
     for kind, rows in card.problems.groupby("problem"):
         say(f"{len(rows)} {kind}, such as {rows['rater'].iloc[0] or 'this'}: {rows['detail'].iloc[0]}")
     for row in card.raters.query("flagged").itertuples():

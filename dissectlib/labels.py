@@ -39,16 +39,15 @@ def read_one(given: pd.DataFrame | str | Path) -> pd.DataFrame:
         if not {"unit", "phrase"} <= set(table.columns):
             raise InputError(f"{where} needs the columns unit and phrase.")
     else:
-        table, where, name = read_table(given, ["unit", "phrase"]), str(given), Path(given).stem
-    table = table.reindex(
-        columns=[*COLUMNS, "network", "method", "weights", "units_asked", "explained"], fill_value=""
-    ).astype(str)
+        table, where, name = read_table(given, ["unit", ("phrase", "label")]), str(given), Path(given).stem
+    columns = [*COLUMNS, "network", "method", "weights", "units_asked", "explained"]
+    table = table.reindex(columns=columns, fill_value="").astype(str)
     table.attrs["path"] = where
     table = table.assign(
         unit=numbers(table, "unit", whole=True),
         source=[row.source or row.method or name for row in table.itertuples()],
         phrase=table["phrase"].map(tidy).mask(table["explained"].map(tidy).isin(["false", "0", "no"]), ""),
-        score=numbers(table[table["score"] != ""], "score"),
+        score=numbers(table[~table["score"].map(tidy).isin(["", "na", "nan"])], "score"),
         units_asked=numbers(table[table["units_asked"] != ""], "units_asked"),
     )
     return table[[*COLUMNS, "network", "weights", "units_asked"]]
@@ -98,6 +97,8 @@ def compare_labels(tables: LabelTables) -> pd.DataFrame:
     labels, rows = read_labels(tables), []
     if "network" in labels:
         raise InputError("These labels are of several networks, whose units differ. Compare one network at a time.")
+    if "" in (layers := set(labels["layer"])) and len(layers) > 1:
+        raise InputError("Some of these labels name their layer, and some do not. Give each table a column layer.")
     for layer, part in labels.drop_duplicates(["layer", "unit", "source"]).groupby("layer", sort=False):
         phrases = part.pivot(index="unit", columns="source", values="phrase")
         for first, second in itertools.combinations(part["source"].unique(), 2):

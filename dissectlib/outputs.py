@@ -4,10 +4,9 @@ An output folder has a hidden manifest, which lists each file that we wrote with
 the writer, such as "report"; one writer's files are replaced together. A file is ours only while it has that digest.
 """
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from dissectlib import cache
@@ -52,9 +51,14 @@ def require_ours(folder: Path, names: Iterable[str]) -> None:
                 manifests[inner] = listed(inner)
             digests += manifests[inner].get((folder / name).relative_to(inner).as_posix(), [])[1:]
         path = folder / name
-        if path.is_symlink() or path.is_dir() or (path.exists() and _digest(path) not in digests):
+        if path.is_symlink() or path.is_dir() or (path.exists() and cache.content_digest(path) not in digests):
             cause = "has changed since dissectlib wrote it" if digests else "is not on record as written by dissectlib"
             raise InputError(f"{path} {cause}, and is left as it is. Move it away, or choose another folder.")
+
+
+def lock(folder: Path) -> AbstractContextManager[object]:
+    """Keeps other writers out of a folder. The lock's file lies in the cache, where it is in nobody's way."""
+    return cache.lock(cache.location("outputs", str(folder.resolve())))
 
 
 @contextmanager
@@ -64,7 +68,7 @@ def writing(folder: Path | str, owner: str, *, keep: bool = False, stale: Iterab
     Unless it is to `keep` them, the owner's earlier files are removed, and so are those that are named as `stale`.
     """
     folder = Path(folder).absolute()
-    with cache.lock(cache.location("outputs", str(folder.resolve()))):
+    with lock(folder):
         cache.require_writable(folder)
         earlier = [*sorted(listed(folder).keys() & stale), *([] if keep else owned(folder, owner))]
         require_ours(folder, earlier)
@@ -84,7 +88,7 @@ def writing(folder: Path | str, owner: str, *, keep: bool = False, stale: Iterab
 def _commit(folder: Path, owner: str, earlier: list[str]) -> None:
     drafts, manifest = folder / _DRAFTS, listed(folder)
     paths = sorted(filter(Path.is_file, drafts.rglob("*")), key=lambda path: path.stat().st_mtime_ns)
-    new = {path.relative_to(drafts).as_posix(): [owner, _digest(path)] for path in paths}
+    new = {path.relative_to(drafts).as_posix(): [owner, cache.content_digest(path)] for path in paths}
     require_ours(folder, [*earlier, *new])
     # For as long as files are on the move, the old digests and the new both count, so a kill locks nobody out.
     _record(folder, manifest | {name: entry + manifest.get(name, [])[1:] for name, entry in new.items()})
@@ -96,11 +100,6 @@ def _commit(folder: Path, owner: str, earlier: list[str]) -> None:
     for name in new:
         (drafts / name).replace(cache.make_folder((folder / name).parent) / Path(name).name)
     _record(folder, {name: manifest[name] for name in manifest.keys() - earlier} | new)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def _record(folder: Path, manifest: _Manifest) -> None:

@@ -1,17 +1,12 @@
 """Choosing images at random and units by number, and the uncertainty of a share that was measured on a sample."""
 
-from typing import Any, NamedTuple
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from dissectlib.errors import InputError
-
-
-class Interval(NamedTuple):
-    low: Any
-    high: Any
 
 
 def split_positions(count: int, share: float, seed: int | np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -22,14 +17,14 @@ def split_positions(count: int, share: float, seed: int | np.random.Generator) -
     return np.sort(order[:size]), np.sort(order[size:])
 
 
-def wilson_interval(share: Any, trials: Any, level: float) -> Interval:
+def wilson_interval(share: Any, trials: Any, level: float) -> tuple[Any, Any]:
     """Wilson's confidence interval for a share of successes. Unlike ± 2 deviations, it stays between 0 and 1.
 
     With z the normal quantile of the `level`, it is (p + z²/2n ± z·√(p(1 − p)/n + z²/4n²)) / (1 + z²/n).
     """
-    weight = stats.norm.ppf((1 + level) / 2) ** 2 / trials
+    weight = NormalDist().inv_cdf((1 + level) / 2) ** 2 / trials
     centre, margin = share + weight / 2, np.sqrt(weight * share * (1 - share) + weight**2 / 4)
-    return Interval((centre - margin) / (1 + weight), (centre + margin) / (1 + weight))
+    return (centre - margin) / (1 + weight), (centre + margin) / (1 + weight)
 
 
 def unit_numbers(units: Any, width: int, layer: str) -> np.ndarray:

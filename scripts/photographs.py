@@ -7,12 +7,12 @@ import tempfile
 from pathlib import Path
 
 from dissectlib.cli import main
-from dissectlib.dissection.published import PHOTOGRAPHS
+from dissectlib.dissection.comparing import PHOTOGRAPHS
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("DISSECTLIB_TEST_DATA", ROOT.parent / "shared" / "data")).absolute()
 BRODEN, PEOPLE = {"data": DATA / "broden-mini"}, {"data": DATA / "coco-people"}
-RUNS = {  # by notebook: its parameters, and the tables to keep
+RUNS = {  # by notebook: its parameters beyond the full sizes of the preset coco, and the tables to keep
     "03": (BRODEN, ["detectors"]),
     "05": (BRODEN, ["rotation"]),
     "06": (BRODEN | {"svm_data": DATA / "actions40", "svm_images": 0}, ["layers", "discrimination"]),
@@ -30,7 +30,7 @@ if __name__ == "__main__":
         parameters, tables = RUNS[number]
         options = [word for name, value in parameters.items() for word in ("-p", name, str(value))]
         with tempfile.TemporaryDirectory() as folder:
-            if status := main(["run", "--only", number, "--out", folder, *options]):
+            if status := main(["run", "--preset", "coco", "--only", number, "--out", folder, *options]):
                 sys.exit(status)
             for name in tables:
                 shutil.copy(Path(folder, "tables", f"{name}.csv"), PHOTOGRAPHS)

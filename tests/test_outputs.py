@@ -17,6 +17,7 @@ from PIL import Image
 import dissectlib as dl
 from dissectlib import cache, lavise, outputs, study, views
 from dissectlib.cli import main
+from dissectlib.naming import encoder
 from tests import nets, sets
 
 STORED = Path(__file__).with_name("stored")
@@ -233,13 +234,11 @@ def test_small_numbers_survive_in_a_notebooks_table(tmp_path):
 
 
 def test_a_busy_store_of_embeddings_is_kept(monkeypatch):
-    from dissectlib.words import store
-
     def vectors():
-        return store.stored_vectors("kind", ["a"], lambda positions: np.ones((1, 2)), "")
+        return encoder.stored_vectors("kind", ["a"], lambda positions: np.ones((1, 2)), "")
 
     vectors()
-    monkeypatch.setattr(store, "_PATIENCE", 0)
+    monkeypatch.setattr(encoder, "_PATIENCE", 0)
     other = sqlite3.connect(path := cache.location("embeddings", "kind"))
     other.execute("BEGIN EXCLUSIVE")
     with pytest.raises(dl.InputError, match="locked"):

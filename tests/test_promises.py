@@ -30,9 +30,8 @@ SHARED = {
         "shuffled",
         "thresholds",
         "top",
-        "write",
     },
-    dl.Maps: {"changed", "changes", "geometry", "identity", "key", "means", "peaks", "run", "settings", "thresholds"},
+    dl.Maps: {"changes", "identity", "key", "means", "peaks", "run", "thresholds"},
     dl.Network: {"batch", "fingerprint", "hints", "origin", "run"},
     lavise.Explainer: {"name_pairs"},
     lavise.Words: {"row"},
@@ -92,7 +91,7 @@ def test_what_format_1_stored_still_opens():
     assert views.show_units([(result, 0)], concepts=concepts).width > 400
 
     network = dl.planted_network()
-    names = lavise.Explainer.load(folder / "explainer").explain(lavise.probe(network, concepts), units=[4])
+    names = lavise.Explainer.load(folder / "explainer").explain(dl.load_maps(network, concepts), units=[4])
     assert names["word"][4] == (folder / "explainer" / "word.txt").read_text()
 
     table = study.score(folder / "study", folder / "study" / "answers").table

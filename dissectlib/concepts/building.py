@@ -23,9 +23,8 @@ from dissectlib.concepts import colors, merging, pictures, writer
 from dissectlib.concepts.account import write_account
 from dissectlib.concepts.samples import Region, Sample, Source
 from dissectlib.errors import InputError
-from dissectlib.progress import track
+from dissectlib.loops import threaded, track
 from dissectlib.tables import write_table
-from dissectlib.threads import threaded
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,8 @@ from dissectlib.concepts.names import plain_names, resolve
 from dissectlib.concepts.pictures import opened, to_rgb
 from dissectlib.errors import InputError, nearest
 from dissectlib.labels import tidy
-from dissectlib.progress import track
+from dissectlib.loops import threaded, track
 from dissectlib.sampling import split_positions
-from dissectlib.threads import threaded
 
 
 class Row(NamedTuple):

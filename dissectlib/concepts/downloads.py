@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dissectlib import cache
 from dissectlib.concepts.broden import inside
 from dissectlib.errors import InputError
-from dissectlib.progress import track
+from dissectlib.loops import track
 
 
 class Archive(NamedTuple):

@@ -1,6 +1,5 @@
 """Image files as people have them: any mode, any depth, any orientation."""
 
-import io
 import math
 import warnings
 from collections.abc import Iterable, Iterator
@@ -11,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
-from dissectlib import cache, outputs
+from dissectlib import outputs
 from dissectlib.errors import InputError
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".avif"}
@@ -72,9 +71,8 @@ def _unread_format(source: Path | str | BinaryIO) -> str:
 @contextmanager
 def opened(path: Path | str | BinaryIO) -> Iterator[ImageFile.ImageFile]:
     """An open image file. Whatever goes wrong in decoding it names the file."""
-    content = cache.held(path) if isinstance(path, str) else None
     try:
-        with Image.open(io.BytesIO(content) if content else path) as picture:
+        with Image.open(path) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield picture

@@ -19,7 +19,7 @@ from dissectlib.concepts.merging import WrittenRules, load_rules
 from dissectlib.concepts.samples import Source
 from dissectlib.concepts.sources import ade20k, boxes, broden, coco, folders, masks, opensurfaces, pascal
 from dissectlib.errors import InputError
-from dissectlib.progress import track
+from dissectlib.loops import track
 from dissectlib.settings import Listed, Named, Settings, validated
 
 # A reader's arguments are its settings in a recipe.

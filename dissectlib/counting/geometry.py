@@ -1,4 +1,4 @@
-"""Where the cells of a map lie on a mask, which has many more pixels, and what lies between them."""
+"""Step 3. Where the cells of a map lie on a mask, which has many more pixels, and what lies between them."""
 
 from typing import NamedTuple
 

@@ -11,97 +11,93 @@ files have grown by half they are pruned. There is one file for each block of im
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from dissectlib import cache
-from dissectlib.counting import kernels
-from dissectlib.counting.blocks import read_block, require_finite, split_blocks
-from dissectlib.counting.bounds import RisingBound
-from dissectlib.counting.selection import alongside, cell_type, select
-from dissectlib.counting.spooled import SpooledBlock, joined, read, write
-from dissectlib.counting.thresholds import kth_largest, rank_of_threshold
-from dissectlib.processes import Processes
-from dissectlib.progress import track
-from dissectlib.threads import core_count, threaded
+from dissectlib.counting.blocks import read_block, require_finite
+from dissectlib.counting.kernels import SparseMaps, compiled
+from dissectlib.counting.processes import Processes
+from dissectlib.counting.selection import alongside, select
+from dissectlib.counting.thresholds import BINS, RisingBound, histogram, kth_largest, rank_of_threshold
+from dissectlib.loops import Result, core_count, threaded, track
 
-Result = TypeVar("Result")
 _GROWTH = 1.5
 _BATCH_VALUES = 1 << 21  # of stored maps, taken at a time
 
 
-class Batch(NamedTuple):
-    """Which images some maps belong to."""
+class Spooled(NamedTuple):
+    """What is kept of some images."""
 
-    number: int  # of their block
-    block: range
-    first: int  # their place in the block
-
-
-def disk_needed(shape: Sequence[int], block: int, quantile: float) -> float:
-    """The most bytes that a spool can take: if every high value stood alone, and kept all eight of its neighbours."""
-    return 8 * math.prod(shape[1:]) * min(shape[0], shape[0] * 9 * quantile * _GROWTH + 2 * block)
+    maps: SparseMaps
+    peaks: np.ndarray  # (image, unit): the highest value of each map
+    bound: np.ndarray  # (unit): every cell above this is in `maps`
 
 
 class Spool:
     """The spool for maps of `shape` (image, unit, height, width), with whatever blocks its folder holds already."""
 
-    def __init__(
-        self, folder: Path, layer: str, shape: Sequence[int], quantile: float, image_names: Sequence[str]
-    ) -> None:
-        self.folder, self.layer, self._image_names = cache.make_folder(folder), layer, image_names
+    def __init__(self, folder: Path, layer: str, shape: Sequence[int], quantile: float, names: Sequence[str]) -> None:
+        self.folder, self.layer, self._image_names = cache.make_folder(folder), layer, names
         images, self.units, self.height, self.width = shape
         self._bound = RisingBound(self.units, rank_of_threshold(quantile, images * self.height * self.width))
-        self.sizes: dict[int, int] = {}  # the number of cells stored, by block
-        self._begun: dict[int, dict[int, SpooledBlock]] = {}  # the batches of blocks that are not yet whole
+        self.sizes: dict[int, int] = {}  # the number of cells stored, by the first image of their block
+        self._begun: dict[range, dict[int, Spooled]] = {}  # the batches of blocks that are not yet whole
         self._joining, self._pruning = threading.Lock(), threading.Lock()
         for path in folder.glob("*.cells"):
             try:
                 self._bound.add(*(stored := self._read(int(path.stem))))
                 self.sizes[int(path.stem)] = len(stored.maps.values)
-            except ValueError:  # cut off by a power failure; it is computed again
+            except (ValueError, EOFError):  # cut off by a power failure; it is computed again
                 path.unlink()
         self._pruned_size = self._least_size = 5 * self._bound.k * self.units  # high values, and some neighbours
 
-    def add(self, batch: Batch, maps: torch.Tensor) -> None:
-        """Keep what matters of a batch's maps, and store its block once that is whole. Any thread may call this."""
-        kept = SpooledBlock(*select(maps, bound := self._bound.values), bound)
-        start = batch.block.start + batch.first
-        require_finite(kept.peaks, self.layer, self._image_names[start : start + len(maps)])
+    def room_needed(self, block: int) -> float:
+        """The most bytes that it can still take: if every high value stood alone, and kept all eight neighbours."""
+        area = self.height * self.width
+        cells = min(len(self._image_names) * area, 9 * _GROWTH * self._bound.k + 2 * block * area)
+        return max(0, 8 * self.units * cells - 6 * sum(self.sizes.values()))
+
+    def add(self, block: range, first: int, maps: torch.Tensor) -> None:
+        """Keep what matters of a block's maps from place `first` on, and store the block once it is whole.
+
+        Any thread may call this.
+        """
+        kept = Spooled(*select(maps, bound := self._bound.values), bound)
+        require_finite(kept.peaks, self.layer, self._image_names[block.start + first : block.stop])
         self._bound.add(*kept)
         with self._joining:
-            (parts := self._begun.setdefault(batch.number, {}))[batch.first] = kept
-            if sum(len(part.peaks) for part in parts.values()) < len(batch.block):
+            (parts := self._begun.setdefault(block, {}))[first] = kept
+            if sum(len(part.peaks) for part in parts.values()) < len(block):
                 return
-            del self._begun[batch.number]
-        self._write(batch.number, whole := joined(parts))
+            del self._begun[block]
+        size = self._write(block.start, _joined(parts))
         with self._pruning:
-            self.sizes[batch.number] = len(whole.maps.values)
+            self.sizes[block.start] = size
             if sum(self.sizes.values()) > _GROWTH * self._pruned_size:
                 self.sizes = dict(self.each(self._prune))
                 self._pruned_size = max(self._least_size, sum(self.sizes.values()))
 
-    def fill(self, maps: Any, blocks: Mapping[int, range]) -> None:
+    def fill(self, maps: Any, blocks: Sequence[range]) -> None:
         """Add those of the `blocks` that are still missing, from the maps of the whole set."""
         shape = self.units, self.height, self.width
         step = max(1, _BATCH_VALUES // math.prod(shape))
 
-        def batches() -> Iterator[tuple[Batch, dict[str, torch.Tensor]]]:
-            for number in track([number for number in blocks if number not in self.sizes], f"Reading {self.layer}"):
-                whole = read_block(maps, blocks[number])
+        def batches() -> Iterator[tuple[tuple[range, int], dict[str, torch.Tensor]]]:
+            for block in track([block for block in blocks if block.start not in self.sizes], f"Reading {self.layer}"):
+                whole = read_block(maps, block)
                 for first in range(0, len(whole), step):
                     part = np.array(whole[first : first + step], np.float32, order="C").reshape(-1, *shape)
-                    yield Batch(number, blocks[number], first), {self.layer: torch.from_numpy(part)}
+                    yield (block, first), {self.layer: torch.from_numpy(part)}
 
-        alongside(lambda batch, _layer, part: self.add(batch, part), batches())
+        alongside(lambda place, _layer, part: self.add(*place, part), batches())
 
-    def each(self, work: Callable[[int, SpooledBlock], Result]) -> Iterator[Result]:
-        """Do some work on every block, on threads, and give the results in order."""
-        return threaded(lambda block: work(block, self._read(block)), sorted(self.sizes))
+    def each(self, work: Callable[[int, Spooled], Result]) -> Iterator[Result]:
+        """Do some work on every block, which is known by its first image, on threads. The results come in order."""
+        return threaded(lambda start: work(start, self._read(start)), sorted(self.sizes))
 
     def thresholds(self, processes: Processes) -> np.ndarray:
         """Each unit's k-th largest value over the spools of all the processes."""
@@ -109,34 +105,64 @@ class Spool:
         return kth_largest(self._bound.k, low, high, lambda *bins: processes.combine(self._histogram(*bins), "SUM"))
 
     def _histogram(self, low: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        def count(blocks: list[int]) -> np.ndarray:
-            counts = np.zeros((self.units, kernels.BINS + 1), np.int64)
-            for block in blocks:
-                kernels.histogram(self._read(block).maps, low, shift, counts)
+        def count(starts: list[int]) -> np.ndarray:
+            counts = np.zeros((self.units, BINS + 1), np.int64)
+            for start in starts:
+                histogram(self._read(start).maps, low, shift, counts)
             return counts
 
         shares = min(core_count(), 8)
         return np.sum(list(threaded(count, [list(self.sizes)[first::shares] for first in range(shares)])), axis=0)
 
-    def _prune(self, block: int, stored: SpooledBlock) -> tuple[int, int]:
-        left = kernels.prune(stored.maps, stored.peaks, bound := self._bound.values, self.height, self.width)
-        self._write(block, SpooledBlock(left, stored.peaks, bound))
-        return block, len(left.values)
+    def _prune(self, start: int, stored: Spooled) -> tuple[int, int]:
+        left = _pruned(stored.maps, stored.peaks, bound := self._bound.values, self.height, self.width)
+        return start, self._write(start, Spooled(left, stored.peaks, bound))
 
-    def _read(self, block: int) -> SpooledBlock:
-        return read(self.folder / f"{block}.cells", self.units, cell_type(self.height * self.width))
+    def _read(self, start: int) -> Spooled:
+        with (self.folder / f"{start}.cells").open("rb") as file:
+            *maps, peaks, bound = (np.load(file) for _ in range(6))
+        return Spooled(SparseMaps(*maps), peaks, bound)
 
-    def _write(self, block: int, stored: SpooledBlock) -> None:
-        write(self.folder / f"{block}.cells", stored)
+    def _write(self, start: int, stored: Spooled) -> int:
+        with cache.atomic(self.folder / f"{start}.cells") as draft, draft.open("wb") as file:
+            for array in (*stored.maps, stored.peaks, stored.bound):
+                np.save(file, array)
+        return len(stored.maps.values)
 
 
-@contextmanager
-def spooled(maps: Any, layer: str, image_names: Sequence[str], quantile: float) -> Iterator[Spool]:
-    """A temporary spool of maps (image, unit, height, width) or (image, unit)."""
-    shape = (*map(int, maps.shape), 1, 1)[:4]
-    blocks = split_blocks(shape[0], math.prod(shape[1:]))
-    cache.require_space(disk_needed(shape, len(blocks[0]), quantile), "Dissecting")
-    with cache.scratch() as folder:
-        spool = Spool(folder, layer, shape, quantile, image_names)
-        spool.fill(maps, dict(enumerate(blocks)))
-        yield spool
+def _joined(batches: Mapping[int, Spooled]) -> Spooled:
+    """A block from its batches, which are given by their places in it."""
+    firsts = sorted(batches)
+    maps, peaks, bounds = zip(*(batches[first] for first in firsts), strict=True)
+    starts = np.cumsum([0, *(len(each.values) for each in maps[:-1])]).tolist()
+    moved = [
+        each._replace(ids=each.ids + first * len(bounds[0]), ends=each.ends + start)
+        for each, first, start in zip(maps, firsts, starts, strict=True)
+    ]
+    whole = SparseMaps(*map(np.concatenate, zip(*moved, strict=True)))
+    return Spooled(whole, np.concatenate(peaks), np.max(bounds, axis=0))
+
+
+@compiled
+def _pruned(maps: SparseMaps, peaks: np.ndarray, bound: np.ndarray, height: int, width: int) -> SparseMaps:
+    """Drop, in place, what a higher bound makes needless. `peaks` (image, unit) are the maps' highest values."""
+    ids, ends, cells, values = maps
+    # A map's marks are its place, so they never need clearing. They have a margin, so edges need no care.
+    marks, line, highest = np.full((height + 2) * width + 2, -1, np.int32), np.uint64(width), peaks.reshape(-1)
+    kept, filled, start = 0, np.uint64(0), np.uint64(0)
+    for place in range(len(ids)):
+        end, floor = np.uint64(ends[place]), bound[ids[place] % len(bound)]
+        if highest[ids[place]] > floor:
+            for entry in range(start, end):
+                if values[entry] > floor:
+                    for row in range(np.uint64(3)):
+                        for column in range(np.uint64(3)):
+                            marks[cells[entry] + row * line + column] = place
+            for entry in range(start, end):
+                cell = cells[entry]
+                cells[filled], values[filled] = cell, values[entry]
+                filled += np.uint64(marks[cell + line + np.uint64(1)] == place)
+            ids[kept], ends[kept] = ids[place], filled
+            kept += 1
+        start = end
+    return SparseMaps(ids[:kept], ends[:kept], cells[:filled], values[:filled])

@@ -1,13 +1,27 @@
-"""The counts that luck alone gives, and what to say of a count beside them."""
+"""What luck alone gives: a layer's counts under the tally's real shuffles, and how surprising each unit's best IoU is.
+
+A p-value needs far more pairings than the tally's few real shuffles, so these are simulated from the masks' areas. Two
+masks of areas a ≤ b, placed at random on P pixels, share a·b/P pixels on average. Here they share all of a with a
+probability in proportion to b/P, and otherwise nothing, which is the widest spread that such a mean allows. Where the
+real shuffles score higher, as they do if the images are aligned, the simulation is raised to their level.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from dissectlib.counting.shuffles import Shuffled
+from dissectlib.counting.kernels import compiled
+from dissectlib.counting.scores import Counts, Shuffled
+from dissectlib.loops import threaded, track
 
 COUNTS = ["detector_units", "unique_detectors"]
+FALSE_DISCOVERIES = 0.1
+# Units and concepts both favour the middle of a photograph, so they meet more often than at random.
+_CENTRE_BIAS = 2
+_FIRST_DRAWS = 199  # which settle most units
+_TOGETHER = 64  # units that share their random pairings, so that the processor can score many at once
 
 
 def best_scores(shuffled: Shuffled) -> Iterator[dict[str, np.ndarray]]:
@@ -56,3 +70,98 @@ def verdict(found: pd.Series, shuffled: Shuffled, cut: float, rule: str) -> str:
     safe = np.ceil(100 * np.sort(shuffled.iou.max(2), axis=None)[-len(shuffled.iou)]) / 100
     cure = f", or a cut of {safe:g}, which luck seldom passes" if cut < safe < 0.5 else ""
     return " ".join([*doubts, f"More images of each concept would help{cure}."]) if doubts else ""
+
+
+class _Shown(NamedTuple):
+    """The concepts' masks, known by their areas alone."""
+
+    starts: np.ndarray  # where each image's masks begin
+    concepts: np.ndarray
+    areas: np.ndarray
+    present: np.ndarray
+    category: np.ndarray
+    totals: np.ndarray  # (concept)
+    pixels: int
+
+
+@compiled
+def _best_iou(fired: np.ndarray, shown: _Shown, pairings: int, seed: int) -> np.ndarray:
+    """The best IoU (pairing, unit) of units whose masks have the areas `fired` (mask, unit), filled up with zeros."""
+    starts, concepts, areas, present, category, totals, pixels = shown
+    units, order, state = fired.shape[1], np.arange(len(present)), np.uint64(seed)
+    best, shared = np.zeros((pairings, units), np.float32), np.zeros((len(category), units), np.float32)
+    unit_areas, is_met = np.zeros((present.shape[1], units), np.float32), np.zeros(len(category), np.bool_)
+
+    def draw(state: np.uint64, below: int) -> tuple[np.uint64, int]:
+        """Knuth's linear congruential generator, since NumPy's would take most of the time."""
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        return state, np.int64((state >> np.uint64(32)) * np.uint64(below) >> np.uint64(32))
+
+    largest = np.array([fired[place].max() for place in range(len(fired))])
+    for pairing in range(pairings):
+        for place in range(len(fired)):
+            state, step = draw(state, len(order) - place)  # a shuffle that stops when every mask has a partner
+            image, order[place + step] = order[place + step], order[place]
+            order[place] = image
+            for kind in range(len(unit_areas)):
+                if present[image, kind]:
+                    for unit in range(units):
+                        unit_areas[kind, unit] += fired[place, unit]
+            for mask in range(np.uint64(starts[image]), np.uint64(starts[image + 1])):
+                state, pixel = draw(state, pixels)
+                area, concept = np.float32(areas[mask]), np.uint64(concepts[mask])
+                least = np.float32(pixel / _CENTRE_BIAS)
+                if max(largest[place], area) > least:
+                    is_met[concept] = True
+                    for unit in range(units):
+                        ours = fired[place, unit]
+                        shared[concept, unit] += min(ours, area) if max(ours, area) > least else np.float32(0)
+        for concept in np.flatnonzero(is_met):
+            kind, total = category[concept], np.float32(totals[concept])
+            for unit in range(units):
+                both, shared[concept, unit] = shared[concept, unit], 0
+                best[pairing, unit] = max(best[pairing, unit], np.divide(both, unit_areas[kind, unit] + total - both))
+        unit_areas[:], is_met[:] = 0, False
+    return best
+
+
+def significance(counts: Counts, shuffled: Shuffled | None, iou: np.ndarray, seed: int, pairings: int) -> tuple:
+    """Each unit's q-value, and the IoU that its best concept passes in 5% of the pairings.
+
+    p = (1 + the pairings that reach `iou`) / (1 + all pairings), and q is p with Benjamini and Hochberg's correction.
+    """
+    from scipy import stats  # which takes a second to load
+
+    masks, fired = counts.concept_areas, counts.unit_areas.tocsc()
+    totals = masks.sum(0, dtype=np.int64)
+    shown = _Shown(masks.indptr, masks.indices, masks.data, counts.present, counts.category, totals, counts.pixels)
+    real = shuffled.iou.max(2).mean(0) if shuffled else np.zeros(counts.units)
+
+    sizes = np.diff(fired.indptr)
+
+    def test(group: np.ndarray) -> None:
+        areas = np.zeros((sizes[group].max(), _TOGETHER), np.float32)
+        for column, unit in zip(areas.T, group, strict=False):
+            column[: sizes[unit]] = fired.data[fired.indptr[unit] : fired.indptr[unit + 1]]
+        start = np.random.SeedSequence([seed, int(group[0]), int(draws[group[0]])]).generate_state(1)[0]
+        simulated = _best_iou(areas, shown, draws[group[0]], int(start))
+        for unit, best in zip(group, simulated.T.astype(np.float64), strict=False):
+            if real[unit] > (mean := best.mean()) > 0:  # the spread of a count grows with the root of its mean
+                best = real[unit] + (best - mean) * np.sqrt(real[unit] / mean)
+            # The simulation is in float32, whose rounding must not turn a tie into a win.
+            reached[unit], chance[unit] = (best >= iou[unit] * (1 - 1e-5)).sum(), np.quantile(best, 0.95)
+
+    reached, chance = np.zeros((2, counts.units))
+    draws, units = np.full(counts.units, min(pairings, _FIRST_DRAWS)), np.arange(counts.units)
+    while len(units):
+        units = units[np.argsort(sizes[units], kind="stable")]
+        alike = [units[draws[units] == count] for count in np.unique(draws[units])]
+        groups = [each[start : start + _TOGETHER] for each in alike for start in range(0, len(each), _TOGETHER)]
+        list(track(threaded(test, groups), "Shuffling", len(groups)))
+        q_value = stats.false_discovery_control((1 + reached) / (1 + draws))
+        # p cannot fall below 1 / draws. Where that alone may hold a unit back among many, it gets more of them.
+        is_limited = (reached < 3) & (q_value >= FALSE_DISCOVERIES) & (draws < 4 * counts.units / FALSE_DISCOVERIES)
+        is_close = (abs(np.log(q_value / FALSE_DISCOVERIES)) < 1) & (draws < pairings)
+        draws[is_close], units = pairings, np.flatnonzero(is_limited | is_close)
+        draws[is_limited & ~is_close] *= 5
+    return q_value, chance

@@ -1,30 +1,49 @@
-"""Dissecting the layers of a network, in one pass over the images."""
+"""Network Dissection, from a layer's maps to its result. Every door to the method leads through `dissect_sources`.
 
-import shutil
+1. The images go through the network (`run`), and the cells that could matter wait in a spool (`counting.spool`).
+2. Each unit gets its threshold (`counting.thresholds`).
+3. Its mask is where its enlarged map is above that (`counting.geometry`, `counting.tally`).
+4. The pixels that it shares with each concept are counted (`counting.tally`), which gives IoU (`counting.scores`).
+5. Its label is the concept with the highest IoU (`counting.scores`, `result`).
+"""
+
+import math
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dissectlib import cache
+from dissectlib import __version__, cache
+from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import Data
+from dissectlib.counting.blocks import split_blocks
+from dissectlib.counting.geometry import Geometry
+from dissectlib.counting.processes import Processes
 from dissectlib.counting.selection import alongside
-from dissectlib.counting.spool import Batch, Spool, disk_needed
+from dissectlib.counting.spool import Spool
+from dissectlib.counting.tally import tally
 from dissectlib.counting.thresholds import QUANTILE, check_quantile
-from dissectlib.dissection.given import count_layer, make_settings
 from dissectlib.dissection.masks import concept_masks
 from dissectlib.dissection.result import Dissection
-from dissectlib.dissection.run import UPSAMPLINGS, Run
-from dissectlib.dissection.storage import FILE, Settings
+from dissectlib.dissection.run import Run
+from dissectlib.dissection.storage import FILE, write_result
 from dissectlib.errors import InputError
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
-from dissectlib.networks.running import Layer, passes
-from dissectlib.processes import Processes, TorchrunProcesses
-from dissectlib.threads import threaded
+
+
+class Source(NamedTuple):
+    """One layer to dissect."""
+
+    layer: str
+    shape: tuple[int, ...]  # unit, height, width
+    geometry: Geometry
+    about: dict[str, Any]  # what its result records of the network
+    maps: Any  # of the whole set, or None if the network must run
+    key: str = ""  # under which the cache keeps its result, if it does
 
 
 def dissect(
@@ -36,6 +55,7 @@ def dissect(
     upsampling: str = "bilinear",
     device: Device = None,
     distributed: bool = False,
+    keep_maps: Sequence[str] = (),
 ) -> dict[str, Dissection]:
     """Find out what each unit of some layers detects, by Network Dissection.
 
@@ -51,6 +71,7 @@ def dissect(
             cell at the centre of the pixels that it sees, as the paper does.
         device: A torch device. By default, CUDA where there is one.
         distributed: Whether the processes of `torchrun` share the images. Each of them gets the whole result.
+        keep_maps: Those of the layers whose whole maps are stored on the way, which saves `load_maps` a second pass.
 
     Returns:
         A `Dissection` for each layer, by its name.
@@ -61,99 +82,80 @@ def dissect(
         >>> result.units["label"][0]
         'yellow-c'
     """
-    check_quantile(quantile)
-    if upsampling not in UPSAMPLINGS:
-        raise InputError(f"upsampling is {upsampling!r}, but must be {' or '.join(map(repr, UPSAMPLINGS))}.")
-    processes = TorchrunProcesses() if distributed else Processes()
-    with cache.reading_once():
-        return _dissect(Run(network, concepts, layers, device), quantile, upsampling, processes)
-
-
-def _dissect(run: Run, quantile: float, upsampling: str, processes: Processes) -> dict[str, Dissection]:
-    settings, folders = {}, {}
+    run, sources = Run(network, concepts, layers, device, keep_maps), []
     for layer in run.layers:
-        geometry = run.geometry(layer, run.concepts.mask_size, upsampling)
-        settings[layer.name] = make_settings(
-            run.concepts, run.data_fingerprint, quantile, geometry, upsampling=upsampling, **run.settings(layer)
-        )
-        folders[layer.name] = cache.location("results", run.key(layer), float(quantile), geometry)
-    asked = [(run.task(layer), settings[layer.name]["geometry"]) for layer in run.layers]
-    task = np.array([int(cache.digest(asked, float(quantile))[:15], 16)])
+        geometry, about = run.geometry(layer, run.concepts.mask_size, upsampling), run.about(layer)
+        about["upsampling"] = upsampling
+        sources.append(Source(layer.name, layer.shape, geometry, about, run.stored_maps(layer), run.key(layer)))
+    processes = Processes(distributed)
+    task = np.array([int(cache.digest(list(map(run.task, run.layers)), upsampling, float(quantile))[:15], 16)])
     if processes.combine(task, "MIN") != processes.combine(task, "MAX"):
         raise InputError("The processes differ in their weights, data, layers or settings. Give them all the same.")
+    return dissect_sources(sources, run.concepts, quantile, processes, run)
 
-    with ExitStack() as locks:
+
+def dissect_sources(
+    sources: Sequence[Source], concepts: ConceptSet, quantile: float, processes: Processes, run: Run | None = None
+) -> dict[str, Dissection]:
+    """The results of these layers, from the cache where it has them."""
+    check_quantile(quantile)
+    fingerprint = run.data_fingerprint if run else concepts.fingerprint()
+    shared: dict[str, Any] = {"quantile": float(quantile), "upsampling": "bilinear", "mask_size": [*concepts.mask_size]}
+    shared["data"] = {"name": concepts.name, "origin": concepts.origin, "fingerprint": fingerprint}
+    results: dict[Path, Dissection] = {}
+    with ExitStack() as stack:
+        folders, settings = {}, {}
+        for name, _, geometry, about, _, key in sources:
+            settings[name] = shared | about | {"geometry": [[*axis[:4], *[1] * axis.bounded] for axis in geometry]}
+            settings[name]["versions"] = {"dissectlib": __version__} | about.get("versions", {})
+            temporary = stack.enter_context(cache.scratch()) / "result"
+            folders[name] = cache.location("results", key, float(quantile), geometry) if key else temporary
         for folder in sorted(set(folders.values())):
-            locks.enter_context(cache.lock(folder.with_suffix(f".{processes.rank}")))
-        stored = {folder: _stored(folder) for folder in folders.values()}
-        everywhere = processes.combine(np.array([bool(stored[folder]) for folder in folders.values()], np.int64), "MIN")
-        missing = {folders[x.name]: x for x, found in zip(run.layers, everywhere, strict=True) if not found}
-        fresh = _compute(run, missing, settings, processes) if missing else {}
-    results = {name: result for name, folder in folders.items() if (result := fresh.get(folder, stored[folder]))}
-    return {name: _renamed(result, name, settings[name]) for name, result in results.items()}
-
-
-def _renamed(result: Dissection, layer: str, settings: Settings) -> Dissection:
-    """A cached result takes today's names for the layer, the network and the set, and keeps what computed it."""
-    kept = ("versions", "device")
-    today = {key: value for key, value in settings.items() if key not in kept}
-    then = {key: value for key, value in result.settings.items() if key in kept}
-    return replace(result, layer=layer, settings=cast(Settings, today | then))
-
-
-def _stored(folder: Path) -> Dissection | None:
-    try:
-        return Dissection.load(folder)
-    except InputError:  # absent, or damaged
-        return None
+            stack.enter_context(cache.lock(folder.with_suffix(f".{processes.rank}")))
+            with suppress(InputError):  # it is absent, or damaged
+                results[folder] = Dissection.load(folder)
+        is_known = processes.combine(np.array([folder in results for folder in folders.values()], np.int64), "MIN")
+        if missing := {folders[x.layer]: x for x, known in zip(sources, is_known, strict=True) if not known}:
+            results |= _compute(missing, concepts, settings, processes, run)
+    # A result from the cache takes today's names for the layer, the network and the set, and keeps what computed it.
+    for name, folder in folders.items():
+        settings[name] |= {key: x for key, x in results[folder].settings.items() if key in ("versions", "device")}
+    return {name: replace(results[folder], layer=name, settings=settings[name]) for name, folder in folders.items()}
 
 
 def _compute(
-    run: Run, layers: dict[Path, Layer], settings: dict[str, Settings], processes: Processes
+    sources: dict[Path, Source], concepts: ConceptSet, settings: dict[str, Any], processes: Processes, run: Run | None
 ) -> dict[Path, Dissection]:
-    """Dissect these layers, and save each in its folder of the cache."""
-    cache.require_writable(next(iter(layers)).parent)
-    blocks = run.blocks(list(layers.values()))
-    own = range(processes.rank, len(blocks), processes.count)
-    spools, needed = {}, 0.0
-    for folder, layer in layers.items():
-        shape, quantile = (len(run.concepts), *layer.shape), settings[layer.name]["quantile"]
+    """The five steps, for layers that are given by the folders of their results."""
+    names, common = tuple(concepts.images["name"].tolist()), next(iter(settings.values()))
+    blocks = split_blocks(len(concepts), sum(math.prod(source.shape) for source in sources.values()))
+    spools, results = {}, {}
+    for folder, source in sources.items():
         work = folder.with_suffix(f".{processes.rank}") / f"{len(blocks[0])}-{processes.count}"
-        spools[layer.name] = spool = Spool(work, layer.name, shape, quantile, run.image_names)
-        most = disk_needed(shape, len(blocks[0]), quantile)
-        needed += max(0, most - 6 * sum(spool.sizes.values()))
-    cache.require_space(needed, "Dissecting")
-
-    def store(counted: tuple[Path, Dissection]) -> tuple[Path, Dissection]:
-        folder, result = counted
-        if processes.rank == 0:
-            with cache.atomic(folder / FILE) as draft:
-                result.write(draft.parent)
-        shutil.rmtree(spools[result.layer].folder.parent)
-        return counted
-
-    with concept_masks(run.concepts, run.data_fingerprint) as masks:
-        _fill_spools(run, list(layers.values()), spools, {number: blocks[number] for number in own})
-        results = (count_layer(spools[x.name], blocks, masks, settings[x.name], processes) for x in layers.values())
-        return dict(threaded(store, zip(layers, results, strict=True), workers=1))  # while the next layer is counted
+        spools[source.layer] = Spool(work, source.layer, (len(concepts), *source.shape), common["quantile"], names)
+    cache.require_space(sum(spool.room_needed(len(blocks[0])) for spool in spools.values()), "Dissecting")
+    with concept_masks(concepts, common["data"]["fingerprint"]) as masks:
+        _fill(spools, list(sources.values()), blocks[processes.rank :: processes.count], run)
+        for folder, (layer, _, geometry, _, _, key) in sources.items():
+            thresholds = spools[layer].thresholds(processes)
+            counted = thresholds, *tally(spools[layer], thresholds, masks, geometry, processes)
+            results[folder] = Dissection(
+                layer, concepts.categories, settings[layer], names, concepts.concepts, *counted
+            )
+            if key and processes.rank == 0:
+                with cache.atomic(folder / FILE.name) as draft:
+                    write_result(draft.parent, results[folder])
+            cache.remove(spools[layer].folder.parent)
+    return results
 
 
-def _fill_spools(run: Run, layers: list[Layer], spools: dict[str, Spool], blocks: dict[int, range]) -> None:
-    """Add the missing blocks: from whole maps where the cache has those, and otherwise by running the network."""
-    live = []
-    for layer in layers:
-        if (maps := run.stored_maps(layer)) is None:
-            live.append(layer)
-        else:
-            spools[layer.name].fill(maps, blocks)
-    lacking = {number: [x.name for x in live if number not in spools[x.name].sizes] for number in blocks}
-    if not (waiting := {number: block for number, block in blocks.items() if lacking[number]}):
-        return
-    run.concepts.subset(position for block in waiting.values() for position in block).check_images()
-    with passes(run.network, live, run.survey.size, run.device) as batches:
-        found = (
-            (Batch(number, block, first), {name: maps[name] for name in lacking[number]})
-            for (number, block), images in zip(waiting.items(), run.images(list(waiting.values())), strict=True)
-            for first, maps in batches(images)
-        )
-        alongside(lambda batch, name, maps: spools[name].add(batch, maps), found)
+def _fill(spools: dict[str, Spool], sources: list[Source], blocks: list[range], run: Run | None) -> None:
+    """Add the blocks that the spools lack: from whole maps where there are any, and otherwise from the network."""
+    for source in sources:
+        if source.maps is not None:
+            spools[source.layer].fill(source.maps, blocks)
+    lacking = {block: [name for name in spools if block.start not in spools[name].sizes] for block in blocks}
+    if run and (waiting := [block for block in blocks if lacking[block]]):
+        with run.batches({name for names in lacking.values() for name in names}, waiting) as batches:
+            wanted = (((block, first), {x: maps[x] for x in lacking[block]}) for block, first, maps in batches)
+            alongside(lambda place, name, maps: spools[name].add(*place, maps), wanted)

@@ -10,62 +10,41 @@ import numpy as np
 
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.counting.bitmasks import PackedMasks, pack, word_count
 from dissectlib.counting.blocks import split_blocks
+from dissectlib.counting.kernels import compiled, popcount
+from dissectlib.counting.tally import PackedMasks, set_run
 from dissectlib.errors import InputError
-from dissectlib.progress import track
-from dissectlib.threads import threaded
+from dissectlib.loops import threaded, track
 
 _KEPT_BYTES = 1 << 27
 # The masks of the set that was used last, because experiments score many maps against one set.
 _kept: dict[str, PackedMasks] = {}
 
 
-class ConceptMasks:
-    """The masks of a whole set, since a shuffle may pair an image with any other. A large set's wait in `file`."""
+@contextmanager
+def concept_masks(concepts: ConceptSet, fingerprint: str) -> Iterator[Callable[[], PackedMasks]]:
+    """A function that gives the masks of the whole set, since a shuffle may pair an image with any other.
 
-    def __init__(self, concepts: ConceptSet, fingerprint: str, file: Path) -> None:
-        if concepts.concepts.empty:
-            raise InputError(f"{concepts.name} has no concepts to compare units with. Build it with masks or colours.")
-        self.concepts, self._file = concepts, file
-        self.category = np.array([concepts.categories.index(name) for name in concepts.concepts["category"]])
-        self._masks = _kept.get(fingerprint) or self._read()
-        _kept.clear()
-        if not file.exists():
-            _kept[fingerprint] = self._masks
+    They are decoded now, so that a faulty one is named before the long run. Those of a large set wait on disk.
+    """
+    if concepts.concepts.empty:
+        raise InputError(f"{concepts.name} has no concepts to compare units with. Build it with masks or colours.")
+    with cache.scratch() as folder:
+        masks = _kept.get(fingerprint) or _read(concepts, folder / "masks")
         masked = {category for row in concepts.rows for category, label in row.labels if isinstance(label, str)}
-        for category in sorted(masked - {concepts.categories[i] for i in set(self.category[self._masks.concepts])}):
+        for category in sorted(masked - {concepts.categories[i] for i in set(masks.category[masks.concepts])}):
             warnings.warn(f"{concepts.name} has {category} masks, but no {category} concept has a pixel.", stacklevel=1)
-
-    def packed(self) -> PackedMasks:
-        if len(self._masks.bits) == len(self._masks.areas):
-            return self._masks
-        # A mapping of its own is dropped with the result. The pages of a lasting one would count as memory.
-        bits = np.asarray(np.memmap(self._file, np.uint64, "r"))
-        return self._masks._replace(bits=bits.reshape(len(self._masks.areas), -1))
-
-    def _read(self) -> PackedMasks:
-        concepts, pixels = self.concepts, math.prod(self.concepts.mask_size)
-        groups, parts, held = split_blocks(len(concepts), pixels), [], bytearray()
-        decoded = track(threaded(_packer(concepts), groups), "Reading masks", len(groups))
-        for group, (bits, *rest) in zip(groups, decoded, strict=True):
-            parts.append(rest)
-            held += bits.tobytes()
-            if len(held) > _KEPT_BYTES or (group is groups[-1] and self._file.exists()):
-                times = 1 if self._file.exists() else len(concepts) / group.stop
-                cache.require_space(len(held) * times, "Holding the masks")
-                with self._file.open("ab") as file:
-                    file.write(held)
-                held = bytearray()
-        bits = np.frombuffer(memoryview(held).toreadonly(), np.uint64).reshape(-1, word_count(pixels))
-        shown, areas, lengths = map(np.concatenate, zip(*parts, strict=True))
-        present = np.array([[name in row.exhaustive for name in concepts.categories] for row in concepts.rows])
-        present[np.arange(len(concepts)).repeat(lengths), self.category[shown]] = True
-        return PackedMasks(np.concatenate([[0], lengths.cumsum()]), shown, bits, areas, present)
+        _kept.clear()
+        if (folder / "masks").exists():
+            # A mapping of its own is dropped with the result. The pages of a lasting one would count as memory.
+            shape = len(masks.areas), masks.bits.shape[1]
+            yield lambda: masks._replace(bits=np.asarray(np.memmap(folder / "masks", np.uint64, "r", shape=shape)))
+        else:
+            _kept[fingerprint] = masks
+            yield lambda: masks
 
 
-def _packer(concepts: ConceptSet) -> Callable[[range], list[np.ndarray]]:
-    """A function from some images to their masks' bits, concepts and areas, and the number of masks in each image."""
+def _read(concepts: ConceptSet, file: Path) -> PackedMasks:
     numbers, pixels = concepts.concepts["number"].to_numpy(), math.prod(concepts.mask_size)
     concept_of = np.full(1 << 16, -1, np.int32)  # by the number that a plane can hold
     concept_of[numbers[numbers < len(concept_of)]] = np.flatnonzero(numbers < len(concept_of))
@@ -78,11 +57,49 @@ def _packer(concepts: ConceptSet) -> Callable[[range], list[np.ndarray]]:
             concepts.decode(position)  # which names the label that the tables lack
         return bits, shown, areas, np.array([len(shown)])
 
-    return lambda positions: [np.concatenate(each) for each in zip(*map(packed, positions), strict=True)]
+    groups, parts, held = split_blocks(len(concepts), pixels), [], bytearray()
+    decoded = threaded(lambda group: list(map(np.concatenate, zip(*map(packed, group), strict=True))), groups)
+    for group, (bits, *rest) in zip(groups, track(decoded, "Reading masks", len(groups)), strict=True):
+        parts.append(rest)
+        held += bits.tobytes()
+        if len(held) > _KEPT_BYTES or (group is groups[-1] and file.exists()):
+            cache.require_space(len(held) * (1 if file.exists() else len(concepts) / group.stop), "Holding the masks")
+            with file.open("ab") as opened:
+                opened.write(held)
+            held = bytearray()
+    bits = np.frombuffer(memoryview(held).toreadonly(), np.uint64).reshape(-1, bits.shape[1])
+    shown, areas, lengths = map(np.concatenate, zip(*parts, strict=True))
+    category = np.array([concepts.categories.index(name) for name in concepts.concepts["category"]])
+    present = np.array([[name in row.exhaustive for name in concepts.categories] for row in concepts.rows])
+    present[np.arange(len(concepts)).repeat(lengths), category[shown]] = True
+    return PackedMasks(np.concatenate([[0], lengths.cumsum()]), shown, bits, areas, present, category)
 
 
-@contextmanager
-def concept_masks(concepts: ConceptSet, fingerprint: str) -> Iterator[ConceptMasks]:
-    """Decode the masks now, so that a faulty one is named before the long run."""
-    with cache.scratch() as folder:
-        yield ConceptMasks(concepts, fingerprint, folder / "masks")
+@compiled
+def pack(whole: np.ndarray, planes: np.ndarray, concept_of: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One image's concepts in ascending order, their masks as words (mask, word), and their areas.
+
+    The concepts in `whole` fill the image. `planes` (plane, pixel) hold label numbers, or 0 for none.
+    `concept_of` gives each number's concept, or -1 if it has none.
+    """
+    pixels = planes.shape[1]
+    # (concept, first pixel, one past the last) for each run of equal labels
+    runs, count = np.empty((len(whole) + planes.size, 3), np.int32), len(whole)
+    runs[:count, 0], runs[:count, 1], runs[:count, 2] = whole, 0, pixels
+    for plane in planes:
+        first = 0
+        for pixel in range(1, pixels + 1):
+            if pixel == pixels or plane[np.uint64(pixel)] != plane[np.uint64(pixel - 1)]:
+                runs[count, 0], runs[count, 1], runs[count, 2] = concept_of[plane[first]], first, pixel
+                first, count = pixel, count + (plane[first] > 0)
+    place = np.zeros(runs[:count, 0].max() + 2 if count else 1, np.int32)  # of the concept -1, and then of the rest
+    for run in range(count):
+        place[runs[run, 0] + 1] = 1
+    concepts, place = np.flatnonzero(place).astype(np.int32) - np.int32(1), place.cumsum() - 1
+    bits, areas = np.zeros((len(concepts), (pixels + 63) // 64), np.uint64), np.zeros(len(concepts), np.int32)
+    for run in range(count):
+        set_run(bits[place[runs[run, 0] + 1]], runs[run, 1], runs[run, 2])
+    for mask in range(len(bits)):
+        for word in bits[mask]:
+            areas[mask] += popcount(word)
+    return concepts, bits, areas

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from dissectlib.counting.counts import Counts
 from dissectlib.counting.kernels import compiled
-from dissectlib.progress import track
-from dissectlib.threads import threaded
+from dissectlib.counting.scores import Counts
+from dissectlib.loops import threaded, track
 
 _ENTRIES = 1 << 22  # of the counts, and of the results, that one thread holds at a time
 
@@ -71,12 +71,8 @@ def _score(
             if shared.starts[column] == shared.starts[column + 1]:
                 continue
             _sum_column(shared, column, weights, everywhere, iou)
-            ours, theirs, highest, leader = (
-                unit_areas[kind],
-                concept_areas[concept],
-                best[unit, kind],
-                winner[unit, kind],
-            )
+            ours, theirs = unit_areas[kind], concept_areas[concept]
+            highest, leader = best[unit, kind], winner[unit, kind]
             for resample in range(len(iou)):
                 iou[resample] = np.divide(iou[resample], max(ours[resample] + theirs[resample] - iou[resample], 1.0))
             for resample in range(len(iou)):
@@ -108,3 +104,24 @@ def resampled(counts: Counts, labels: np.ndarray, seed: int, resamples: int) -> 
 
     starts = range(0, counts.units, step)
     yield from track(threaded(score, starts), "Resampling", len(starts))
+
+
+def label_errors(counts: Counts, labels: np.ndarray, seed: int, resamples: int) -> pd.DataFrame:
+    """By unit, the 90% interval of its IoU with its label, and the share of the resamples that the label wins."""
+    low, high, stability = np.zeros((3, counts.units))
+    for units, draws in resampled(counts, labels, seed, resamples):
+        low[units], high[units] = np.quantile(draws.own, [0.05, 0.95], axis=1)
+        own, label = draws.own[:, None], labels[units, None, None]
+        is_beaten = ((draws.iou > own) | ((draws.iou == own) & (draws.concept < label))).any(1)
+        stability[units] = (~is_beaten & (draws.own > 0)).mean(1)
+    return pd.DataFrame({"iou_low": low, "iou_high": high, "stability": stability})
+
+
+def count_errors(counts: Counts, cut: float, seed: int, resamples: int = 100) -> dict[str, float]:
+    """Half the width of a 90% interval, for each of a layer's two counts."""
+    detectors, found = np.zeros(resamples), np.zeros((resamples, len(counts.category)), bool)
+    for _, draws in resampled(counts, np.zeros(counts.units, np.int64), seed, resamples):
+        passed = draws.iou > cut
+        detectors += passed.any(1).sum(0)
+        found[np.nonzero(passed)[2], draws.concept[passed]] = True
+    return {"detector_units": 1.645 * detectors.std(ddof=1), "unique_detectors": 1.645 * found.sum(1).std(ddof=1)}

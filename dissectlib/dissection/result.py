@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,15 @@ from dissectlib import outputs
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import Data, reload_concepts
 from dissectlib.concepts.names import plain_names
-from dissectlib.counting.counts import Counts, Totals
-from dissectlib.counting.geometry import Geometry
-from dissectlib.counting.shuffles import Shuffled
-from dissectlib.counting.tally import Tally, TopImages
-from dissectlib.dissection import chance, holdout, storage, uncertainty
-from dissectlib.dissection.scores import CUT, Scores, best_concepts, check_cut
+from dissectlib.counting.geometry import Axis, Geometry
+from dissectlib.counting.scores import CUT, Counts, Scores, Shuffled, TopImages, Totals, best_concepts, check_cut
+from dissectlib.dissection import chance, resampling, storage
 from dissectlib.errors import InputError
 from dissectlib.labels import NETWORK_DISSECTION, label_table
+from dissectlib.sampling import split_positions
+
+STABLE, MARGIN = 0.95, 0.75  # chosen on ten halvings of real photographs, for labels that hold on the other half
+_MAX_DRAWS = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +37,7 @@ class Dissection(Scores):
 
     layer: str
     categories: tuple[str, ...]
-    settings: storage.Settings
+    settings: dict[str, Any]
     image_names: tuple[str, ...]
     concept_table: pd.DataFrame
     thresholds: np.ndarray
@@ -201,20 +203,37 @@ class Dissection(Scores):
             iou_low above three quarters of the cut, stability above 0.95 and q_value below 0.1. `runner_up` is the
             second best concept.
         """
-        return uncertainty.assess(self.counts, self.shuffled, self._names, seed, cut, resamples, permutations)
+        check_cut(cut)
+        if seed < 0 or not all(20 <= draws <= _MAX_DRAWS for draws in (resamples, permutations)):
+            raise InputError(
+                f"Give a seed from 0, and resamples and permutations in the limits of 20 to {_MAX_DRAWS:,}."
+            )
+        table, best = best_concepts(self._iou, self._names), self._iou.argmax(1)
+        table = table.join(resampling.label_errors(self.counts, best, seed, resamples))
+        table["q_value"], luck = chance.significance(self.counts, self.shuffled, self._iou.max(1), seed, permutations)
+        is_steady = (table["iou_low"] > MARGIN * cut) & (table["stability"] > STABLE)
+        table["reliable"] = (table["iou"] > cut) & is_steady & (table["q_value"] < chance.FALSE_DISCOVERIES)
+        second = best_concepts(np.where(np.arange(len(self._names)) == best[:, None], 0, self._iou), self._names)
+        return table.assign(runner_up=second["label"], runner_up_iou=second["iou"], chance=luck)
 
-    def held_out(self, *, seed: int = 0, share: float = 0.5) -> pd.DataFrame:
-        """Choose the labels on some images, and score them on the others.
+    def held_out(self, *, seed: int = 0, chosen_on: float = 0.5) -> pd.DataFrame:
+        """Choose the labels on some images, and score them on the others. The thresholds stay those of the whole set.
 
         Args:
             seed: For the random split.
-            share: The share of the images that is held out, from 0 to 1.
+            chosen_on: The share of the images on which the labels are chosen, from 0 to 1.
 
         Returns:
             By unit: the label and its iou where it was chosen, its `held_out_iou`, and the `held_out_label` that the
             other images would have chosen.
         """
-        return holdout.held_out(self.counts, self._names, seed, share)
+        scored, chosen = split_positions(self.counts.images, 1 - chosen_on, seed)
+        return self._on_other_images(self.counts.iou(chosen), self.counts.iou(scored))
+
+    def _on_other_images(self, chosen: np.ndarray, scored: np.ndarray) -> pd.DataFrame:
+        table = best_concepts(chosen, self._names)
+        there = scored[np.arange(len(table)), chosen.argmax(1)] * (table["iou"] > 0)
+        return table.assign(held_out_iou=there, held_out_label=best_concepts(scored, self._names)["label"])
 
     def image_curve(self, *, seed: int = 0, cut: float = CUT, repeats: int = 5) -> pd.DataFrame:
         """Show how the results depend on the number of images, by halving the set up to five times.
@@ -228,7 +247,19 @@ class Dissection(Scores):
             A row for each draw: images, detector_units, unique_detectors, and `same_label`, the share of the detectors
             that get the same label on as many other images.
         """
-        return holdout.image_curve(self.counts, self._names, seed, cut, repeats)
+        check_cut(cut)
+        counts, rng, rows = self.counts, np.random.default_rng(seed), []
+        for images in sorted({max(1, counts.images >> halvings) for halvings in range(6)}):
+            for repeat in range(repeats if images < counts.images else 1):
+                order = rng.permutation(counts.images)
+                iou, same_label = counts.iou(order[:images]), np.nan
+                if 2 * images <= counts.images:
+                    table = self._on_other_images(iou, counts.iou(order[images : 2 * images])).query("iou > @cut")
+                    same_label = (table["label"] == table["held_out_label"]).mean()
+                parts = (iou[:, counts.category == each] for each in np.unique(counts.category))
+                unique = sum(len(np.unique(part.argmax(1)[part.max(1) > cut])) for part in parts)
+                rows.append((images, repeat, (iou.max(1) > cut).sum(), unique, same_label))
+        return pd.DataFrame(rows, columns=["images", "repeat", "detector_units", "unique_detectors", "same_label"])
 
     def save(self, folder: str | Path) -> None:
         """Write the result as one file, which holds no pickle.
@@ -237,17 +268,7 @@ class Dissection(Scores):
             folder: Where to write dissection.npz. It is made if need be.
         """
         with outputs.writing(folder, "result") as draft:
-            self.write(draft)
-
-    def write(self, draft: Path) -> None:
-        header = storage.Header(
-            layer=self.layer,
-            categories=self.categories,
-            settings=self.settings,
-            image_names=self.image_names,
-            concepts=self.concept_table.to_dict("list"),
-        )
-        storage.write(draft, header, Tally(self.thresholds, self.counts, self.top, self.shuffled))
+            storage.write_result(draft, self)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Dissection":
@@ -256,14 +277,12 @@ class Dissection(Scores):
         Args:
             folder: The folder that holds dissection.npz.
         """
-        header, tally = storage.read(Path(folder))
-        concepts = pd.DataFrame(header.concepts.model_dump())
-        return cls(header.layer, header.categories, header.settings, header.image_names, concepts, *tally)
+        return cls(*storage.read_result(folder))
 
     @property
     def geometry(self) -> Geometry:
         """Where the layer's cells lie on a mask."""
-        return storage.geometry_of(self.settings)
+        return Geometry(*(Axis(*axis) for axis in self.settings["geometry"]))
 
     def concept_shares(self) -> np.ndarray:
         """The share of all the set's pixels that each concept covers."""
@@ -273,12 +292,11 @@ class Dissection(Scores):
         """The set that this result was computed on: the one given, or else loaded from where it was."""
         data = self.settings["data"]
         if not isinstance(concepts, ConceptSet):
-            concepts = reload_concepts(
-                (data["origin"] or {}) | ({"data": concepts} if concepts else {}), data["fingerprint"]
-            )
+            origin = (data["origin"] or {}) | ({"data": concepts} if concepts else {})
+            concepts = reload_concepts(origin, data["fingerprint"])
         if concepts.fingerprint() != data["fingerprint"]:
             raise InputError(
-                f"{concepts.name} is not the set that {self.layer} was dissected on, or it has changed since."
+                f"{concepts.name} is not the set that {self.layer} was dissected on, or has changed since."
             )
         return concepts
 
@@ -300,7 +318,7 @@ class Dissection(Scores):
         return self._totals.iou(self.counts.category)
 
     @cached_property
-    def _units(self) -> pd.DataFrame:
+    def _units(self) -> pd.DataFrame:  # type: ignore[override]
         table = self._best(np.arange(len(self.concept_table)))
         held, met = self.counts.support(table.pop("column").to_numpy())
         silent = np.where(self.thresholds == 0, "dead", "saturated")
@@ -319,9 +337,6 @@ class Dissection(Scores):
         return table.assign(category=category.where(table["iou"] > 0), column=best)
 
     @cached_property
-    def _by_category(self) -> pd.DataFrame:
+    def _by_category(self) -> pd.DataFrame:  # type: ignore[override]
         category = self.counts.category
         return pd.concat([self._best(np.flatnonzero(category == each)).reset_index() for each in np.unique(category)])
-
-    def _best_by_category(self) -> pd.DataFrame:
-        return self._by_category

@@ -2,7 +2,9 @@
 
 import math
 import sys
-from collections.abc import Generator, Iterable, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +13,32 @@ import torch
 
 from dissectlib import cache
 from dissectlib.concepts.loading import Data, load_concepts
-from dissectlib.counting.blocks import split_blocks
+from dissectlib.counting.blocks import require_finite, split_blocks
 from dissectlib.counting.geometry import Geometry, anchored, framed, resized
 from dissectlib.errors import InputError
+from dissectlib.loops import core_count, threaded, track
 from dissectlib.networks.devices import Device, choose_device
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
-from dissectlib.networks.running import Layer, reading
-from dissectlib.progress import track
-from dissectlib.threads import core_count, threaded
+from dissectlib.networks.running import Layer, passes
 
-UPSAMPLINGS = ("bilinear", "receptive-field")
+Batches = Iterator[tuple[range, int, dict[str, torch.Tensor]]]  # a block, a batch's place in it, and its maps by layer
 
 
 class Run:
     """A network, some of its layers and a concept set, which have been checked against each other."""
 
-    def __init__(self, network: Model, concepts: Data, layers: Sequence[str] | None, device: Device) -> None:
+    def __init__(
+        self, network: Model, concepts: Data, layers: Sequence[str] | None, device: Device, keep: Sequence[str] = ()
+    ) -> None:
         self.device = choose_device(device)
         self.concepts, self.network = load_concepts(concepts), load_network(network)
         self.survey = Survey(self.network, self.concepts.image_size)
         self.layers = self.survey.resolve(layers)
+        self.keep = {keep} if isinstance(keep, str) else set(keep)  # the layers whose whole maps a pass stores
+        if stray := self.keep - {layer.name for layer in self.layers}:
+            raise InputError(f"keep_maps names {min(stray)!r}, which is not among the layers. Add it to them.")
         self.data_fingerprint, self.network_fingerprint = self.concepts.fingerprint(), self.survey.fingerprint
-        self.image_names = self.concepts.images["name"].tolist()
 
     def task(self, layer: Layer) -> str:
         """A digest of what one layer's maps depend on, which is the same on every machine."""
@@ -43,25 +48,29 @@ class Run:
         """The name of one layer's maps in the cache, which also covers what the layer was seen to do."""
         return cache.digest(self.task(layer), layer.behaviour)
 
-    def settings(self, layer: Layer) -> dict[str, Any]:
-        """What a result records of the network, its input and the layer."""
+    def about(self, layer: Layer) -> dict[str, Any]:
+        """What a result records of the network, its input, the layer, and the libraries and the device that ran it."""
         network, hints = self.network, self.network.hints
-        record = {"name": network.name, "origin": network.origin, "fingerprint": self.network_fingerprint}
-        lists = {"input_size": self.survey.size, "mean": network.mean, "std": network.std, "notes": hints.notes}
-        words = {"network": record, "channel_order": hints.channel_order, "cells": layer.finding}
-        sketch = {"behaviour": self.survey.output(layer.tap).sketch} if layer.steady else {}
-        return words | sketch | self._machine() | {name: list(values) for name, values in lists.items()}
-
-    def _machine(self) -> dict[str, Any]:
-        """The device, and the version of every library that a part of the network comes from."""
-        packages = sorted({type(part).__module__.partition(".")[0] for part in self.network.module.modules()})
+        packages = sorted({type(part).__module__.partition(".")[0] for part in network.module.modules()})
         versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in ("torch", *packages)}
-        device = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
-        return {"versions": {name: str(version) for name, version in versions.items() if version}, "device": device}
+        return {
+            "network": {"name": network.name, "origin": network.origin, "fingerprint": self.network_fingerprint},
+            "input_size": list(self.survey.size),
+            "mean": list(network.mean),
+            "std": list(network.std),
+            "channel_order": hints.channel_order,
+            "notes": list(hints.notes),  # what was chosen for the user: which weights, which preprocessing
+            "cells": layer.finding,  # what the test of their places found
+            "behaviour": self.survey.output(layer.tap).sketch if layer.steady else [],  # its answer to a fixed image
+            "versions": {name: str(version) for name, version in versions.items() if version},
+            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type,
+        }
 
     def geometry(self, layer: Layer, size: tuple[int, int], upsampling: str = "bilinear") -> Geometry:
         """Where a layer's cells lie on a mask of this size."""
         grid, field = layer.shape[1:], layer.field
+        if upsampling not in ("bilinear", "receptive-field"):
+            raise InputError(f"upsampling is {upsampling!r}, but must be 'bilinear' or 'receptive-field'.")
         if upsampling == "bilinear" or grid == (1, 1):
             return framed(grid, size, layer.layout.extent) if layer.layout.extent else resized(grid, size)
         if field is None or not field.regular or field.grid != grid or layer.layout.order:
@@ -72,22 +81,36 @@ class Run:
         sides = zip(grid, size, self.survey.size, field.offset, field.size, field.step, strict=True)
         return Geometry(*(anchored(*side) for side in sides))
 
-    def blocks(self, layers: Sequence[Layer]) -> list[range]:
-        return split_blocks(len(self.concepts), sum(math.prod(layer.shape) for layer in layers))
+    @contextmanager
+    def batches(self, names: Collection[str], blocks: Sequence[range]) -> Iterator[Batches]:
+        """One pass over some blocks of images. If they are all of the set, the maps that are to be kept are stored."""
+        layers, count = [layer for layer in self.layers if layer.name in names], len(self.concepts)
+        kept = [layer for layer in layers if layer.name in self.keep and sum(map(len, blocks)) == count]
+        cache.require_space(4 * count * sum(math.prod(layer.shape) for layer in kept), "Storing whole maps")
+        self.concepts.subset(position for block in blocks for position in block).check_images()
+        image_names, files = self.concepts.images["name"].tolist(), dict[str, Any]()
 
-    def images(self, blocks: Sequence[range]) -> Iterable[np.ndarray]:
-        """The images of each block, under a progress bar. Those of the next blocks are decoded meanwhile."""
-        images = threaded(self._decode, blocks, workers=max(1, min(core_count() // 2, 6)))
-        return track(images, f"Running {self.network.name}", len(blocks))
+        def each() -> Batches:
+            decoded = threaded(self._decode, blocks, workers=max(1, min(core_count() // 2, 6)))
+            for block, images in zip(blocks, track(decoded, f"Running {self.network.name}", len(blocks)), strict=True):
+                for first, maps in run(images):
+                    for name, file in files.items():
+                        whole = maps[name].contiguous().cpu().numpy()
+                        require_finite(whole, name, image_names[block.start + first : block.stop])
+                        file.write(whole.data)
+                    yield block, first, maps
+
+        with ExitStack() as stack, passes(self.network, layers, self.survey.size, self.device) as run:
+            for layer in kept:  # written as a stream, because a writable memmap would count as memory
+                draft = stack.enter_context(cache.atomic(self.maps_file(layer)))
+                files[layer.name] = stack.enter_context(draft.open("wb"))
+                header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": (count, *layer.shape)}
+                np.lib.format.write_array_header_1_0(files[layer.name], header)
+            yield each()
 
     def _decode(self, block: range) -> np.ndarray:
         shape = *self.concepts.image_size, 3
         return np.fromiter(map(self.concepts.image, block), np.dtype((np.uint8, shape)), len(block))
-
-    def stream(self, layers: Sequence[Layer], blocks: Sequence[range]) -> Generator[dict[str, np.ndarray], None, None]:
-        """The whole maps of each block, by layer."""
-        with reading(self.network, layers, self.survey.size, self.device) as read:
-            yield from map(read, self.images(blocks))
 
     def maps_file(self, layer: Layer) -> Path:
         """Where the cache keeps a layer's whole maps, if anyone has asked for them."""
@@ -98,3 +121,12 @@ class Run:
             return np.load(self.maps_file(layer), mmap_mode="r", allow_pickle=False)
         except (FileNotFoundError, ValueError, EOFError):  # what is cut off or damaged is captured again
             return None
+
+    def capture(self) -> dict[str, np.memmap]:
+        """The whole maps of all its layers, by name. Those that the cache lacks are computed in one pass."""
+        self.keep = {layer.name for layer in self.layers if self.stored_maps(layer) is None}
+        if self.keep:
+            blocks = split_blocks(len(self.concepts), math.prod(self.concepts.image_size))
+            with self.batches(self.keep, blocks) as batches:
+                deque(batches, maxlen=0)
+        return {layer.name: np.load(self.maps_file(layer), mmap_mode="r") for layer in self.layers}

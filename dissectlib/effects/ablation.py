@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import expit, softmax
 
-from dissectlib.effects.scores import KINDS, kind_of, probabilities
 from dissectlib.effects.trial import Gated, Images, Trial, output_number
 from dissectlib.errors import InputError
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
 from dissectlib.sampling import unit_numbers
 
+_KINDS = ("logits", "probabilities", "features")
 _BY = ("output", "class", "image")
 
 
@@ -69,7 +70,7 @@ def ablate(
         repeats: The number of random draws.
         seed: For those draws.
         outputs_are: "logits", which go through a softmax; or "probabilities" or "features", which are taken as they
-            are. By default this is found from the outputs and the network's last step.
+            are. By default they are logits if the network has a class name for each, and otherwise features.
         by: What a row of the table stands for: an "output", a "class" of images, or an "image".
         labels: For rows by class or image, the classes of some positions in the set, as `ConceptSet.classes` gives.
             Each is an output's name or number. By default, an image's class is the one that the intact network names.
@@ -81,7 +82,7 @@ def ablate(
         that are named rightly. By image, they hold the probability of its `class`, beside the network's `answer` and
         its `ablated_answer`.
     """
-    for name, value, valid in (("outputs_are", outputs_are or KINDS[0], KINDS), ("by", by, _BY)):
+    for name, value, valid in (("outputs_are", outputs_are or _KINDS[0], _KINDS), ("by", by, _BY)):
         if value not in valid:
             raise InputError(f"{name} is {value!r}, but must be one of: {', '.join(valid)}.")
     trial = Trial(network, concepts, device)
@@ -96,13 +97,16 @@ def ablate(
     if by != "output" and len(names) == 1:
         raise InputError(f"{trial.network.name} has one output, and so names no class. Use by='output'.")
     positions = np.arange(len(trial.names)) if truth is None else truth.index.to_numpy()
-    kind = outputs_are or kind_of(trial.network, trial.scores({}, positions[:32]), trial.survey.size, trial.device)
+    are_logits = outputs_are == "logits" if outputs_are else len(trial.network.classes) == len(names)
     known = iter(() if truth is None else truth)
 
     def rows(intact: torch.Tensor, gated: Gated) -> torch.Tensor:
         """Only what the table needs is kept: a batch's sum, or each image's answer, class and probability of that."""
         scores = [intact, *(gated(torch.ones(width).index_fill(0, torch.tensor(off), 0)) for off in draws)]
-        shares = np.stack([probabilities(each.cpu().numpy(), kind) for each in scores], 1).astype(np.float64)
+        shares = torch.stack(scores, 1).float().cpu().numpy()
+        if are_logits:
+            shares = softmax(shares, axis=2) if len(names) > 1 else expit(shares)
+        shares = shares.astype(np.float64)
         if by == "output":
             return torch.tensor(shares.sum(0, keepdims=True))
         classes = np.array([next(known, answer) for answer in shares[:, 0].argmax(1)])

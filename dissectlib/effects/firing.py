@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from dissectlib.counting.scores import CUT
 from dissectlib.dissection.result import Dissection
-from dissectlib.dissection.scores import CUT
 from dissectlib.effects.trial import as_picture
 from dissectlib.errors import InputError
 from dissectlib.maps.directions import Directions, cached_directions

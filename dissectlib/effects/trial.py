@@ -12,12 +12,12 @@ from dissectlib.concepts.loading import Data, load_concepts
 from dissectlib.concepts.pictures import is_picture, read_photograph
 from dissectlib.errors import InputError, nearest
 from dissectlib.labels import tidy
+from dissectlib.loops import track
 from dissectlib.networks.devices import Device, borrowed, choose_device
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
 from dissectlib.networks.replaying import rerunner
 from dissectlib.networks.running import Layer, Tap, outputs
-from dissectlib.progress import track
 
 Images: TypeAlias = Data | np.ndarray
 Gated = Callable[[torch.Tensor], torch.Tensor]  # from a factor for each unit, (unit) or (image, unit), to the scores
@@ -78,6 +78,8 @@ class Trial:
         def rows(images: np.ndarray) -> np.ndarray:
             batch = self.network.batch(images, self.survey.size, self.device)
             intact, rerun = rerunner(self.network, layer.tap, batch)
+            if not intact.isfinite().all():
+                raise InputError(f"{self.network.name} gives NaN or infinity. Check its weights, mean and deviation.")
             return work(intact, lambda gates: rerun(lambda each: layer.layout.scaled(each, gates))).cpu().numpy()
 
         with torch.inference_mode(False), borrowed(self.network.module, self.device), torch.no_grad():

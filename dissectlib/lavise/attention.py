@@ -3,9 +3,9 @@
 import numpy as np
 
 from dissectlib.errors import InputError
-from dissectlib.maps.maps import Maps
+from dissectlib.loops import track
+from dissectlib.maps.maps import Maps, geometry_of
 from dissectlib.networks.running import reading
-from dissectlib.progress import track
 
 METHODS = (
     "filter attention (code)",
@@ -43,40 +43,38 @@ def attend(maps: np.ndarray, unit: int, *, method: str = METHODS[0], threshold: 
     raise InputError(f"method is {method!r}, but must be one of: {', '.join(METHODS)} (the last needs the network).")
 
 
-def top_pairs(probe: Maps, units: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def top_pairs(maps: Maps, units: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each unit, paired with each of its `count` top images. An image on which it stays at or below 0 is skipped."""
-    if len(units) == 0 or units.min() < 0 or units.max() >= probe.shape[1] or count < 1:
-        raise InputError(
-            f"Give units of {probe.layer}, which count from 0 to {probe.shape[1] - 1}, and a p of at least 1."
-        )
-    images = np.argsort(-probe.peaks[:, units].T, axis=1, kind="stable")[:, :count]
-    active = probe.peaks[images, units[:, None]] > 0
+    if count < 1:
+        raise InputError(f"p is {count}, but each filter needs at least one top image.")
+    images = np.argsort(-maps.peaks[:, units].T, axis=1, kind="stable")[:, :count]
+    active = maps.peaks[images, units[:, None]] > 0
     return np.broadcast_to(units[:, None], images.shape)[active], images[active]
 
 
-def pooled(probe: Maps, units: np.ndarray, images: np.ndarray, method: str) -> np.ndarray:
+def pooled(maps: Maps, units: np.ndarray, images: np.ndarray, method: str) -> np.ndarray:
     """The explainer's input for each pair of a unit and an image."""
-    features = np.empty((len(units), probe.shape[1]))
+    features = np.empty((len(units), maps.shape[1]))
     if method != "image masking":
-        thresholds = probe.thresholds if method == "activation masking" else np.zeros(probe.shape[1])
+        thresholds = maps.thresholds if method == "activation masking" else np.zeros(maps.shape[1])
         for image in np.unique(images):
-            maps = probe[image].astype(np.float64)
+            grids = maps[image].astype(np.float64)
             for pair in np.flatnonzero(images == image):
-                features[pair] = attend(maps, units[pair], method=method, threshold=thresholds[units[pair]])
+                features[pair] = attend(grids, units[pair], method=method, threshold=thresholds[units[pair]])
         return features
 
-    run, geometry = probe.run, probe.geometry(probe.concepts.image_size)
+    run, geometry = maps.run, geometry_of(maps, maps.concepts.image_size)
     grey = np.resize(np.array(run.network.mean, np.float32), 3) * 255  # which normalisation turns into zero
 
     def masked(unit: int, image: int) -> np.ndarray:
-        region = geometry.upsample(probe[image, unit]) > probe.thresholds[unit]
-        return np.where(region[..., None], probe.concepts.image(image), grey)
+        region = geometry.upsample(maps[image, unit]) > maps.thresholds[unit]
+        return np.where(region[..., None], maps.concepts.image(image), grey)
 
     with reading(run.network, run.layers, run.survey.size, run.device) as read:
         for start in track(range(0, len(units), 16), "Masking images"):
             part = slice(start, start + 16)
-            maps = read(np.stack(list(map(masked, units[part], images[part]))))[probe.layer]
-            for change in probe.changes:
-                maps = change.apply(maps)
-            features[part] = maps.mean((2, 3))
+            grids = read(np.stack(list(map(masked, units[part], images[part]))))[maps.layer]
+            for change in maps.changes:
+                grids = change.apply(grids)
+            features[part] = grids.mean((2, 3))
     return features

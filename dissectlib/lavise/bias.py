@@ -10,20 +10,20 @@ from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.errors import InputError
 from dissectlib.lavise.attention import top_pairs
 from dissectlib.lavise.groups import two_groups
+from dissectlib.lavise.words import as_word
 from dissectlib.maps.maps import Maps
 from dissectlib.sampling import wilson_interval
-from dissectlib.words.vectors import as_word
 
 FALSE_DISCOVERIES = 0.05
 
 
 def compare_groups(
-    probe: Maps, groups: pd.Series, *, rule: str = "threshold", p: int = 25, min_images: int = 10
+    maps: Maps, groups: pd.Series, *, rule: str = "threshold", p: int = 25, min_images: int = 10
 ) -> pd.DataFrame:
     """Find the filters that fire more often in one group of images than in another.
 
     Args:
-        probe: The `Maps` of a layer.
+        maps: The `Maps` of a layer.
         groups: The group of each image, by position, as `read_groups` gives them.
         rule: When an image qualifies for a filter. With "threshold" it does if the filter passes its threshold there,
             and with "top" if it is among the filter's `p` top images.
@@ -37,7 +37,7 @@ def compare_groups(
         threshold there; under the rule "top" it is the plain ratio.
     """
     groups = two_groups(groups)
-    part, first = probe.subset(groups.index), (groups.cat.codes == 0).to_numpy()
+    part, first = maps.subset(groups.index), (groups.cat.codes == 0).to_numpy()
     if rule == "threshold":
         excess = np.maximum(part.peaks - part.thresholds, 0, dtype=np.float64)
         qualified = excess > 0

@@ -1,37 +1,30 @@
-"""The explainer: a small network from pooled features to word vectors."""
+"""The explainer: a small network from pooled features to word vectors, and how often its words are right."""
 
 import copy
-import hashlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError
-from safetensors.torch import load, save
 from torch import nn
 from torch.nn import functional
 
 from dissectlib import outputs
+from dissectlib.counting.scores import CUT
 from dissectlib.errors import InputError
 from dissectlib.labels import LAVISE, label_table
 from dissectlib.lavise.attention import METHODS, pooled, top_pairs
-from dissectlib.lavise.regions import region_features
+from dissectlib.lavise.words import Words, as_word
 from dissectlib.maps.maps import Maps
-from dissectlib.networks.devices import seeded
 from dissectlib.sampling import unit_numbers
-from dissectlib.training.loop import fit
-from dissectlib.words.vectors import Words, as_word
+from dissectlib.stored import Format
 
-RECIPES = ("improved", "paper")
-_FILE, _FORMAT = "explainer.safetensors", 1
-_TEMPERATURE, _PULL, _DISTRACTORS, _BATCH = 0.05, 10, 512, 128
+_FILE = Format("explainer.safetensors", 1)
+COMMONEST = "commonest labels"
 
 
 class _Affine(nn.Module):
@@ -45,7 +38,7 @@ class _Affine(nn.Module):
         return features * self.scale + self.shift
 
 
-class _Head(nn.Sequential):
+class Head(nn.Sequential):
     def __init__(self, units: int, dimensions: int, recipe: str) -> None:
         first, second = nn.Linear(units, units), nn.Linear(units, dimensions)
         super().__init__(_Affine(units), nn.Dropout(0.1), first, nn.ReLU(), _Affine(units), nn.Dropout(0.1), second)
@@ -55,23 +48,6 @@ class _Head(nn.Sequential):
         if self.recipe == "improved":  # attended features and region features differ in scale, which means nothing
             features = functional.normalize(features) * features.shape[1] ** 0.5
         return functional.normalize(super().forward(features))
-
-
-class PairWords(NamedTuple):
-    """The words for some pairs of a unit and an image."""
-
-    units: np.ndarray
-    images: np.ndarray
-    rows: np.ndarray  # (pair, word): in the vocabulary, nearest first
-    cosines: np.ndarray
-
-
-class _Header(BaseModel):
-    words: tuple[str, ...]
-    seen: tuple[str, ...]
-    unseen: tuple[str, ...]
-    recipe: Literal["improved", "paper"]
-    layer: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,7 +65,7 @@ class Explainer:
     seen: tuple[str, ...]
     unseen: tuple[str, ...]
     recipe: str
-    _head: _Head
+    _head: Head
     _layer: str  # the identity of the layer
 
     def __repr__(self) -> str:
@@ -97,7 +73,7 @@ class Explainer:
 
     def explain(
         self,
-        probe: Maps,
+        maps: Maps,
         *,
         method: str = METHODS[0],
         s: int = 5,
@@ -108,7 +84,7 @@ class Explainer:
         """Name filters, by letting each of a filter's top images vote for some words.
 
         Args:
-            probe: The `Maps` of the layer that this explainer was trained for. The images need no labels.
+            maps: The `Maps` of the layer that this explainer was trained for. The images need no labels.
             method: One of `METHODS`, which `attend` explains. "image masking" greys out the image where the filter does
                 not fire, and runs the network again.
             s: The number of words that each image votes for.
@@ -119,8 +95,8 @@ class Explainer:
         Returns:
             By unit: the winning `word`, all its `words` as a tuple, and the winner's `share` of the images.
         """
-        chosen = np.arange(probe.shape[1]) if units is None else unit_numbers(units, probe.shape[1], probe.layer)
-        pairs, _, rows, cosines = self.name_pairs(probe, method, chosen, p, s)
+        chosen = np.arange(maps.shape[1]) if units is None else unit_numbers(units, maps.shape[1], maps.layer)
+        pairs, _, rows, cosines = self.name_pairs(maps, method, chosen, p, s)
         table = []
         for unit in chosen:
             votes = Counter(rows[pairs == unit].ravel().tolist())
@@ -132,11 +108,11 @@ class Explainer:
             table.append((names[0], names, votes[ranked[0]] / (pairs == unit).sum()) if ranked else (None, (), 0.0))
         return pd.DataFrame(table, pd.Index(chosen, name="unit"), ["word", "words", "share"])
 
-    def labels(self, probe: Maps, *, words: int = 1, source: str = LAVISE, **options: Any) -> pd.DataFrame:
+    def labels(self, maps: Maps, *, words: int = 1, source: str = LAVISE, **options: Any) -> pd.DataFrame:
         """Give the filters' names in the table that all methods share. The score is the winning word's share.
 
         Args:
-            probe: The `Maps` of the layer that this explainer was trained for.
+            maps: The `Maps` of the layer that this explainer was trained for.
             words: How many of a filter's words make up its phrase.
             source: The name of this method in the table.
             options: Any keywords of `explain`.
@@ -144,18 +120,18 @@ class Explainer:
         Returns:
             The columns layer, unit, source, phrase and score.
         """
-        names = self.explain(probe, **options).dropna(subset="word")
+        names = self.explain(maps, **options).dropna(subset="word")
         phrases = names["words"].map(lambda each: ", ".join(each[:words]))
-        return label_table(probe.layer, source, phrases, names["share"])
+        return label_table(maps.layer, source, phrases, names["share"])
 
-    def name_pairs(self, probe: Maps, method: str, units: np.ndarray, p: int, count: int) -> PairWords:
-        """The `count` nearest words for each of the `p` top images of each unit."""
-        if probe.identity() != self._layer:
-            raise InputError(f"This explainer was trained for another network or layer than {probe}. Train one for it.")
+    def name_pairs(self, maps: Maps, method: str, units: np.ndarray, p: int, count: int) -> tuple[np.ndarray, ...]:
+        """Pairs of a unit and a top image, with the rows of their nearest words in the vocabulary, and the cosines."""
+        if maps.identity() != self._layer:
+            raise InputError(f"This explainer was trained for another network or layer than {maps}. Train one for it.")
         if count < 1:
             raise InputError("The number of words must be at least 1.")
-        units, images = top_pairs(probe, np.unique(units), p)
-        return PairWords(units, images, *self._decode(pooled(probe, units, images, method), count))
+        units, images = top_pairs(maps, np.unique(units), p)
+        return units, images, *self._decode(pooled(maps, units, images, method), count)
 
     def _decode(self, features: np.ndarray, count: int, batch: int = 256) -> tuple[np.ndarray, np.ndarray]:
         """A float32 search finds the candidates, and float64 ranks them, so that the batch size changes no word."""
@@ -165,9 +141,8 @@ class Explainer:
             for part in torch.tensor(features).split(batch):
                 predicted = head(part)
                 near = (predicted.float() @ vectors.T).topk(min(count + 8, len(vectors))).indices.sort().values
-                exact, order = (vectors[near].double() @ predicted[..., None])[..., 0].sort(
-                    descending=True, stable=True
-                )
+                exact = (vectors[near].double() @ predicted[..., None])[..., 0]
+                exact, order = exact.sort(descending=True, stable=True)
                 rows.append(near.gather(1, order)[:, :count])
                 cosines.append(exact[:, :count])
         return torch.cat(rows).numpy(), torch.cat(cosines).numpy()
@@ -178,11 +153,10 @@ class Explainer:
         Args:
             folder: Where to write explainer.safetensors. It is made if need be.
         """
-        header = {"format": _FORMAT, "words": self.words.words, "seen": self.seen, "unseen": self.unseen}
-        text = json.dumps(header | {"recipe": self.recipe, "layer": self._layer}).encode()
-        extras = {"vectors": torch.tensor(self.words.vectors), "header": torch.tensor(np.frombuffer(text, np.uint8))}
+        header = {"words": self.words.words, "seen": self.seen, "unseen": self.unseen, "recipe": self.recipe}
         with outputs.writing(folder, "explainer") as draft:
-            (draft / _FILE).write_bytes(save(self._head.state_dict() | extras))
+            arrays = self._head.state_dict() | {"vectors": self.words.vectors}
+            _FILE.write(draft, header | {"layer": self._layer}, arrays)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Explainer":
@@ -191,81 +165,77 @@ class Explainer:
         Args:
             folder: The folder that holds explainer.safetensors.
         """
-        path = Path(folder) / _FILE
-        try:
-            state = load(path.read_bytes())  # load_file would keep the file mapped
-            header, vectors = json.loads(state.pop("header").numpy().tobytes()), state.pop("vectors").numpy()
-            if header["format"] > _FORMAT:
-                raise InputError(f"{path} has format {header['format']}, from a newer dissectlib. Upgrade to read it.")
-            stored = _Header.model_validate(header)
-            head = _Head(len(state["0.scale"]), vectors.shape[1], stored.recipe).eval()
-            head.load_state_dict(state)
-        except (OSError, KeyError, RuntimeError, SafetensorError, json.JSONDecodeError, ValidationError):
-            raise InputError(f"{path} is missing, cut off or damaged. Give the folder that `save` wrote.") from None
-        return cls(Words(stored.words, vectors), stored.seen, stored.unseen, stored.recipe, head, stored.layer)
+        with _FILE.reading(folder) as (header, state):
+            words = Words(tuple(header["words"]), state.pop("vectors"))
+            head = Head(len(state["0.scale"]), words.vectors.shape[1], header["recipe"]).eval()
+            head.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
+            return cls(words, tuple(header["seen"]), tuple(header["unseen"]), header["recipe"], head, header["layer"])
 
 
-def hinge_rank_loss(cosines: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """Summed over the wrong words, with a margin of 1, and averaged over the samples."""
-    margins = (1 - cosines.gather(1, targets[:, None]) + cosines).relu()
-    return margins.scatter(1, targets[:, None], 0).sum(1).mean()
-
-
-def balanced_loss(cosines: torch.Tensor, targets: torch.Tensor, frequencies: torch.Tensor) -> torch.Tensor:
-    """A softmax over the words, and a pull towards the right one. Neither rewards a label for being common.
-
-    Without the pull, an unsure explainer would settle between several labels and list them all.
-    """
-    head_start = functional.pad((frequencies / frequencies.min()).log(), (0, cosines.shape[1] - len(frequencies)))
-    weights = 1 / frequencies[targets]
-    pull = (1 - cosines.gather(1, targets[:, None])[:, 0]) @ weights / weights.sum()
-    return functional.cross_entropy(cosines / _TEMPERATURE + head_start, targets) + _PULL * pull
-
-
-def train_explainer(
-    reference: Maps, words: Words, *, recipe: str = "improved", seen: float = 1.0, epochs: int = 20, seed: int = 0
-) -> Explainer:
-    """Teach an explainer the name of each concept, from its region in each image. Colours are left out. It is cached.
+def recall(
+    explainer: Explainer,
+    maps: Maps,
+    *,
+    method: str = METHODS[0],
+    words: Sequence[int] = (5, 10, 20),
+    p: int = 10,
+    units: Sequence[int] | None = None,
+) -> pd.DataFrame:
+    """Measure how many of the labels under a filter's region are among its words for that one image.
 
     Args:
-        reference: The `Maps` of a labelled set.
-        words: The `Words` to choose from. They must include the names of the set's concepts.
-        recipe: "paper" uses the hinge rank loss, on masks shrunk by nearest neighbour. "improved" uses a softmax loss
-            that discounts common labels, masks shrunk by area, and features scaled to one length.
-        seen: The share of the concepts that is taught, from 0 to 1. The others can test it on words it has not seen.
-        epochs: The number of passes over the regions.
-        seed: For the starting weights, the order of the regions, and which concepts are taught.
+        explainer: The `Explainer` to test.
+        maps: The `Maps` of labelled images that it has not learnt from.
+        method: One of `METHODS`, or "commonest labels" for a baseline that gives every filter the same words.
+        words: The numbers of words at which to measure.
+        p: The number of top images of each filter.
+        units: The filters to test. By default, all.
+
+    Returns:
+        A row for each number of words: the recall, the same without the commonest label and on unseen labels only, the
+        precision, and the share of the pairs of filter and image that are skipped because no label lies there.
     """
-    if recipe not in RECIPES or not 0 < seen <= 1:
-        raise InputError(f"recipe must be {' or '.join(map(repr, RECIPES))}, and seen a share above 0 and up to 1.")
-    features, concepts = region_features(reference, nearest=recipe == "paper")
-    names = pd.Series(reference.concepts.concepts["name"].map(as_word).to_numpy()[concepts])
-    labels = list(names.value_counts().sort_index().sort_values(ascending=False, kind="stable").index)
-    taught = set(np.random.default_rng(seed).permutation(sorted(labels))[: round(seen * len(labels))])
-    if len(taught) < 2:
-        raise InputError(
-            f"{reference.concepts.name} leaves under two concepts to teach, colours aside. Give a labelled reference."
+    if not (maps.concepts.concepts["category"] != "color").any():
+        raise InputError(f"{maps.concepts.name} has no labels to recall, colours aside. Score on a labelled set.")
+    chosen = np.arange(maps.shape[1]) if units is None else np.unique(unit_numbers(units, maps.shape[1], maps.layer))
+    if method == COMMONEST:
+        pairs, images = top_pairs(maps, chosen, p)
+        answers = [list(explainer.seen[: max(words)])] * len(pairs)
+    else:
+        pairs, images, rows, _ = explainer.name_pairs(maps, method, chosen, p, max(words))
+        answers = [[explainer.words.words[row] for row in answer] for answer in rows]
+    truths = true_labels(maps, pairs, images)
+
+    def share(count: int, targets: list[set[str]], of_answer: bool = False) -> float:
+        scored = [(set(answer[:count]), target) for answer, target in zip(answers, targets, strict=True) if target]
+        scores = [len(answer & target) / len(answer if of_answer else target) for answer, target in scored]
+        return float(np.mean(scores)) if scores else np.nan
+
+    table = [
+        {
+            "method": method,
+            "words": count,
+            "recall": share(count, truths),
+            "recall_without_commonest": share(count, [truth - {explainer.seen[0]} for truth in truths]),
+            "recall_unseen": share(count, [truth - set(explainer.seen) for truth in truths]),
+            "precision": share(count, truths, of_answer=True),
+            "skipped": 1 - sum(map(bool, truths)) / (len(chosen) * min(p, len(maps.concepts))),
+        }
+        for count in words
+    ]
+    return pd.DataFrame(table).assign(units=len(chosen), vocabulary=len(explainer.words))
+
+
+def true_labels(maps: Maps, units: np.ndarray, images: np.ndarray) -> list[set[str]]:
+    """For each pair, the labels whose IoU with the unit's region, in that image alone, passes the cut."""
+    counts, table = maps.dissection.counts, maps.concepts.concepts
+    names, is_color = table["name"].map(as_word).to_numpy(), (table["category"] == "color").to_numpy()
+    truths: list[set[str]] = [set() for _ in units]
+    for image in np.unique(images):
+        areas, sizes, overlaps = (
+            matrix[[image]].toarray()[0] for matrix in (counts.unit_areas, counts.concept_areas, counts.intersections)
         )
-    shown, hidden = (tuple(label for label in labels if (label in taught) == side) for side in (True, False))
-    rows, vectors = [words.row(label) for label in shown], torch.tensor(words.vectors)
-    # Labels held back are neither right nor wrong answers.
-    others = np.setdiff1d(np.arange(len(words)), [words.row(label) for label in labels])
-    inputs = torch.tensor(features[names.isin(taught)])
-    targets = torch.tensor(names[names.isin(taught)].map({label: i for i, label in enumerate(shown)}).to_numpy())
-
-    with seeded(seed):
-        head = _Head(inputs.shape[1], vectors.shape[1], recipe)
-
-    frequencies = targets.bincount()
-
-    def loss(positions: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
-        if recipe == "paper":
-            return hinge_rank_loss(head(inputs[positions]) @ vectors[rows].T, targets[positions])
-        # Other words compete too: the answer has to be the nearest of the whole vocabulary, not just of the labels.
-        rivals = vectors[[*rows, *rng.choice(others, min(_DISTRACTORS, len(others)), replace=False)]]
-        return balanced_loss(head(inputs[positions]) @ rivals.T, targets[positions], frequencies)
-
-    key = (reference.key(), hashlib.sha256(words.vectors.tobytes()).hexdigest(), rows, hidden, recipe, _PULL)
-    cpu = torch.device("cpu")
-    fit(head, loss, key=key, samples=len(inputs), epochs=epochs, batch=_BATCH, rate=1e-3, seed=seed, device=cpu)
-    return Explainer(words, shown, hidden, recipe, head, reference.identity())
+        for pair in np.flatnonzero(images == image):
+            shared = overlaps.reshape(len(areas), -1)[units[pair]]
+            truths[pair] = set(names[(shared > CUT * (areas[units[pair]] + sizes - shared)) & ~is_color])
+    return truths

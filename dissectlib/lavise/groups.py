@@ -28,7 +28,7 @@ def read_groups(
     Args:
         concepts: The `ConceptSet`.
         file: A CSV file with the columns image (an original file name, or a COCO id) and group.
-        first_words: Words in a caption that mark the first group.
+        first_words: Words in a caption that mark the first group. Their plurals in -s, -es and -men count too.
         second_words: Words that mark the second. An image with words of both lists, or of neither, is left out.
 
     Returns:
@@ -43,15 +43,10 @@ def read_groups(
         lists = [[words] if isinstance(words, str) else list(words) for words in (first_words, second_words)]
         if not all(lists):
             raise InputError("Each group needs at least one word to look for in the captions.")
-        patterns = [rf"\b(?:{'|'.join(re.escape(word.strip()) for word in words)})\b" for words in lists]
-        first, second = (
-            images["captions"].map(re.compile(pattern, re.IGNORECASE).search).notna() for pattern in patterns
-        )
-        order = [words[0].strip().lower() for words in lists]
-        values, where = (
-            first[first != second].map({True: order[0], False: order[1]}),
-            f"The captions of {concepts.name}",
-        )
+        patterns = [rf"\b(?:{'|'.join(_with_plural(word.strip()) for word in words)})\b" for words in lists]
+        first, second = (images["captions"].str.contains(pattern, case=False) for pattern in patterns)
+        order, where = [words[0].strip().lower() for words in lists], f"The captions of {concepts.name}"
+        values = first[first != second].map({True: order[0], False: order[1]})
     else:
         raise InputError(
             f"{concepts.name} has neither captions nor a group column. Give a CSV with the columns image and group."
@@ -63,6 +58,10 @@ def read_groups(
             f"{where}: two groups with images are needed, but there are {len(found)}: {', '.join(found[:6]) or 'none'}."
         )
     return values.astype(pd.CategoricalDtype(order or found)).rename("group").rename_axis("image").sort_index()
+
+
+def _with_plural(word: str) -> str:
+    return re.sub("man$", "m[ae]n", re.escape(word.lower())) + "(?:e?s)?"
 
 
 def two_groups(groups: pd.Series) -> pd.Series:
@@ -100,9 +99,8 @@ def _from_file(path: Path, concepts: ConceptSet) -> pd.Series:
         whole = _positions(reload_concepts({"data": origin["data"], "options": origin["options"] | {"limit": 0}}))
     groups: dict[int, str] = {}
     unknown = []
-    for line, name, group in zip(
-        table.index, table["image"], table["group"].str.normalize("NFC").str.lower(), strict=True
-    ):
+    table["group"] = table["group"].str.normalize("NFC").str.lower()
+    for line, name, group in table[["image", "group"]].itertuples():
         parts = _spelt(name).split("/")
         key = next((tail for start in range(len(parts)) if (tail := "/".join(parts[start:])) and tail in whole), None)
         if key is None:

@@ -1,37 +1,36 @@
 """Directions: weighted sums of a layer's units, which can be dissected and named as units are."""
 
 import hashlib
-import json
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError
-from safetensors.torch import load, save
+from safetensors.torch import save
 
 from dissectlib import cache, outputs
 from dissectlib.errors import InputError
-from dissectlib.maps.cells import Moments, cells_of
-from dissectlib.maps.changes import Change, ChangedArray
-from dissectlib.maps.dictionary import METHODS, Dictionary
-from dissectlib.maps.maps import Maps
+from dissectlib.maps.arrays import Change, ChangedArray
+from dissectlib.maps.dictionary import METHODS, Dictionary, Moments, cells_of
+from dissectlib.maps.maps import Maps, changed
+from dissectlib.stored import Format
 
-_FILE, _FORMAT = "directions.safetensors", 1
+_FILE = Format("directions.safetensors", 1)
 
 
-class Origin(BaseModel):
+@dataclass
+class Origin:
     """How directions were made, and how well they rebuilt the maps that they were learnt from."""
 
-    method: Literal["autoencoder", "nmf", "pca", "matrix", "function"]
+    method: str  # one of METHODS, "matrix" or "function"
     active: int = 0
     explained_variance: float = 0
     dead: int = 0
     layer: str = ""  # the identity of the maps
-    images: list[str] = []  # their digests
+    images: list[str] = field(default_factory=list)  # their digests
 
 
 class Directions:
@@ -88,11 +87,9 @@ class Directions:
             slicing by image, which `dissect_maps` and `blockwise` take.
         """
         change = self.change(self._checked(maps))
-        if not isinstance(maps, Maps):
-            return ChangedArray(maps, change)
         with suppress(InputError, OSError):  # where `firing_units` finds them again; a function cannot be kept
             cache.entry("directions", change.key, self._write)
-        return maps.changed(change)
+        return changed(maps, change)
 
     def measure(self, maps: Any) -> pd.Series:
         """Say how well the directions describe some maps, which should be others than they were learnt from.
@@ -119,9 +116,8 @@ class Directions:
         else:
             own, shared = spread[units:, units:], spread[units:, :units]
             explained = (shared * (np.linalg.pinv(own, 1e-10, True) @ shared)).sum() / spread.diagonal()[:units].sum()
-        return pd.Series(
-            {"explained_variance": explained, "dead": (used == 0).sum(), "active": used.sum() / moments.count}
-        )
+        dead, active = (used == 0).sum(), used.sum() / moments.count
+        return pd.Series({"explained_variance": explained, "dead": dead, "active": active})
 
     def save(self, folder: str | Path) -> None:
         """Write the directions as one file, which holds no pickle.
@@ -133,9 +129,7 @@ class Directions:
             self._write(draft)
 
     def _write(self, draft: Path) -> None:
-        text = json.dumps({"format": _FORMAT} | self._origin.model_dump()).encode()
-        content = save(self._dictionary().state_dict() | {"header": torch.tensor(np.frombuffer(text, np.uint8))})
-        (draft / _FILE).write_bytes(content)
+        _FILE.write(draft, asdict(self._origin), self._dictionary().state_dict())
 
     @classmethod
     def load(cls, folder: str | Path) -> "Directions":
@@ -144,17 +138,11 @@ class Directions:
         Args:
             folder: The folder that holds directions.safetensors.
         """
-        path = Path(folder) / _FILE
-        try:
-            state = load(path.read_bytes())
-            header = json.loads(state.pop("header").numpy().tobytes())
-            if header["format"] > _FORMAT:
-                raise InputError(f"{path} has format {header['format']}, from a newer dissectlib. Upgrade to read it.")
-            origin, (count, units) = Origin.model_validate(header), state["atoms"].shape
+        with _FILE.reading(folder) as (header, state):
+            origin = Origin(**{name: value for name, value in header.items() if name != "format"})
+            count, units = state["atoms"].shape
             dictionary = Dictionary(origin.method, count, units, origin.active)
-            dictionary.load_state_dict(state)
-        except (OSError, KeyError, RuntimeError, SafetensorError, json.JSONDecodeError, ValidationError):
-            raise InputError(f"{path} is missing, cut off or damaged. Give the folder that `save` wrote.") from None
+            dictionary.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
         return cls.of(dictionary, origin)
 
     def change(self, units: int) -> Change:

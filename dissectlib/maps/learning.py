@@ -10,12 +10,11 @@ from torch.nn import functional
 
 from dissectlib.counting.blocks import read_images
 from dissectlib.errors import InputError
-from dissectlib.maps.cells import Moments, cells_of
-from dissectlib.maps.dictionary import METHODS, Dictionary
+from dissectlib.maps.dictionary import METHODS, Dictionary, Moments, cells_of
 from dissectlib.maps.directions import Directions, Origin
 from dissectlib.maps.maps import Maps
 from dissectlib.networks.devices import Device, choose_device
-from dissectlib.training.loop import fit
+from dissectlib.networks.training import fit
 
 _CELLS, _STEPS, _EPOCHS, _RATE = 384, 800, 4, 0.003  # cells in a step; steps in all
 _MAX_WEIGHTS, _MAX_SOLVED = 1 << 26, 8_192
@@ -80,7 +79,7 @@ def learn_directions(
         key = (maps.key() if isinstance(maps, Maps) else content.hexdigest(), method, count, active, _CELLS)
         _train(dictionary, maps, key, seed, choose_device(device))
 
-    origin = Origin.model_validate({"method": method, "active": active})
+    origin = Origin(method, active)
     if isinstance(maps, Maps):
         origin.layer, origin.images = maps.identity(), sorted(set(maps.concepts.image_digests()))
     fitted = Directions.of(dictionary, origin).measure(maps)

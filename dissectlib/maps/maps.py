@@ -9,19 +9,19 @@ import numpy as np
 
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.concepts.loading import Data
-from dissectlib.counting.blocks import blockwise, read_images
-from dissectlib.counting.geometry import Geometry
-from dissectlib.counting.spool import spooled
+from dissectlib.concepts.loading import Data, load_concepts
+from dissectlib.counting.blocks import blockwise, read_images, split_blocks
+from dissectlib.counting.geometry import Geometry, resized
+from dissectlib.counting.processes import Processes
+from dissectlib.counting.spool import Spool
 from dissectlib.counting.thresholds import QUANTILE, check_quantile
-from dissectlib.dissection.given import dissect_maps
+from dissectlib.dissection.dissect import Source, dissect_sources
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.run import Run
-from dissectlib.maps.changes import Change, ChangedArray
-from dissectlib.maps.storing import stored_maps
+from dissectlib.errors import InputError
+from dissectlib.maps.arrays import Change, ChangedArray, check_order
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
-from dissectlib.processes import Processes
 from dissectlib.sampling import split_positions
 
 
@@ -30,7 +30,8 @@ class Maps:
     """One layer's activations on a set of images. `load_maps` makes them.
 
     A unit's map is the grid of its activations on one image. The axes are (image, unit, height, width). The maps lie
-    on disk and cannot be changed; `maps[a:b]` reads those of some images as a NumPy array.
+    on disk and cannot be changed; `maps[a:b]` reads those of some images as a NumPy array. Any other index does what it
+    would do to an array.
 
     Attributes:
         concepts: The `ConceptSet` of the images, in the same order.
@@ -59,9 +60,13 @@ class Maps:
         return len(self._positions)
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        images, *rest = index if isinstance(index, tuple) else (index,)
+        images, *rest = index if isinstance(index, tuple) and index else (index,)
+        if images is None or images is Ellipsis or (np.ndim(images) > 1 and np.asarray(images).dtype == bool):
+            raise IndexError("Maps are read from disk by image, so the first index must pick images, as in maps[:, 0].")
+        # Only these images are read. The index is then applied to them in the same form, so that NumPy's rules hold.
         positions = self._positions[images]
-        return read_images(self._array, positions)[(*[slice(None)] * positions.ndim, *rest)]
+        places = slice(None) if isinstance(images, slice) else np.arange(positions.size).reshape(positions.shape)[()]
+        return read_images(self._array, positions.ravel())[(places, *rest)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
@@ -90,13 +95,12 @@ class Maps:
         """Network Dissection of these maps."""
         return dissect_maps(self, self.concepts, quantile=self.quantile)
 
-    def changed(self, change: Change) -> "Maps":
-        return replace(self, changes=(*self.changes, change), _array=ChangedArray(self._array, change))
-
     @cached_property
     def thresholds(self) -> np.ndarray:
         """Each unit's threshold. Unlike `dissection`, these need no concepts."""
-        with spooled(self, self.layer, list(self.concepts.images["name"]), self.quantile) as spool:
+        with cache.scratch() as folder:
+            spool = Spool(folder, self.layer, self.shape, self.quantile, list(self.concepts.images["name"]))
+            spool.fill(self, split_blocks(len(self), int(np.prod(self.shape[1:]))))
             return spool.thresholds(Processes())
 
     @cached_property
@@ -108,20 +112,6 @@ class Maps:
     def means(self) -> np.ndarray:
         """(image, unit): the mean of each map."""
         return blockwise(self, lambda maps: maps.mean((2, 3)))
-
-    def geometry(self, size: tuple[int, int]) -> Geometry:
-        """Where the cells lie on a mask of this size."""
-        return self.run.geometry(self.run.layers[0], size)
-
-    def settings(self) -> dict[str, Any]:
-        """What a result records of where these maps came from."""
-        settings = self.run.settings(self.run.layers[0]) | {"network_layer": self.layer}
-        if self.changes:
-            seen = frozenset().union(*(change.learnt_on for change in self.changes))
-            settings["changes"] = [change.description for change in self.changes]
-            settings["change_keys"] = [change.key for change in self.changes]
-            settings["seen_images"] = sum(digest in seen for digest in self.concepts.image_digests())
-        return settings
 
     def identity(self) -> str:
         """A digest of the units, whatever the images."""
@@ -156,7 +146,7 @@ def load_maps(
     check_quantile(quantile)
     run = Run(network, concepts, [layer] if layer else None, device)
     run.layers = run.layers[-1:]
-    ((name, array),) = stored_maps(run).items()
+    ((name, array),) = run.capture().items()
     return Maps(run.concepts, name, quantile, run, (), array, np.arange(len(array)))
 
 
@@ -174,4 +164,63 @@ def capture(
     Returns:
         For each layer, a read-only float32 array on disk, of shape (image, unit, height, width).
     """
-    return stored_maps(Run(network, concepts, layers, device))
+    return Run(network, concepts, layers, device).capture()
+
+
+def dissect_maps(maps: Any, concepts: Data, *, quantile: float = QUANTILE, layer: str = "maps") -> Dissection:
+    """Dissect activations that you have already, from any framework.
+
+    Args:
+        maps: `Maps`, or anything with a `shape` and slicing by image. The axes are (image, unit, height, width), or
+            (image, unit) for a layer without positions. The images are in the order of the concept set's.
+        concepts: A `ConceptSet`, or a name or path that `load_concepts` knows. `Maps` must be of its images.
+        quantile: The share of each unit's activations that lie above its threshold, from 0 to 1.
+        layer: A name for the result. `Maps` bring their own, along with a record of their network.
+
+    Example:
+        >>> concepts = dl.load_concepts("demo", count=60, size=64)
+        >>> noise = np.random.default_rng(0).random((60, 16, 8, 8))
+        >>> dl.dissect_maps(noise, concepts).iou.shape == (16, len(concepts.concepts))
+        True
+    """
+    concepts, shape = load_concepts(concepts), tuple(int(side) for side in getattr(maps, "shape", ()))
+    if len(shape) not in (2, 4) or shape[0] != len(concepts) or 0 in shape:
+        needed = f"({len(concepts)}, units, height, width)"
+        raise InputError(f"The maps have the shape {shape}, but {concepts.name} needs {needed}.")
+    about: dict[str, Any] = {"network": {"name": "given maps", "origin": None, "fingerprint": None}}
+    if isinstance(maps, Maps):
+        require_same_images(maps, concepts)
+        about = maps.run.about(maps.run.layers[0]) | {"network_layer": maps.layer}
+        layer = maps.layer if layer == "maps" else layer
+        if maps.changes:  # its units are then not the network's own
+            seen = frozenset().union(*(change.learnt_on for change in maps.changes))
+            about["changes"] = [change.description for change in maps.changes]
+            about["change_keys"] = [change.key for change in maps.changes]
+            about["seen_images"] = sum(digest in seen for digest in concepts.image_digests())
+    elif len(shape) == 4:
+        check_order(maps, shape, concepts.image_size)
+    source = Source(layer, (*shape, 1, 1)[1:4], geometry_of(maps, concepts.mask_size), about, maps)
+    return dissect_sources([source], concepts, quantile, Processes())[layer]
+
+
+def require_same_images(maps: Maps, concepts: ConceptSet) -> None:
+    """Sets that were stored at different sizes are known by the names of their files."""
+    sets = maps.concepts, concepts
+    same_size = maps.concepts.image_size == concepts.image_size
+    ours, theirs = (each.image_digests() if same_size else list(each.images["file"]) for each in sets)
+    if ours != theirs:
+        raise InputError(f"{maps} is of other images than {concepts.name}, or in another order. Use one set for both.")
+
+
+def geometry_of(maps: Any, size: tuple[int, int]) -> Geometry:
+    """Where the cells of some maps lie on a mask of this size. Those of a plain array cover the whole of it."""
+    if isinstance(maps, Maps):
+        return maps.run.geometry(maps.run.layers[0], size)
+    return resized((*map(int, maps.shape), 1, 1)[2:4], size)
+
+
+def changed(maps: Any, change: Change) -> Maps | ChangedArray:
+    """`Maps` or an array after a change, which is applied to each part as it is read."""
+    if isinstance(maps, Maps):
+        return replace(maps, changes=(*maps.changes, change), _array=ChangedArray(maps._array, change))  # noqa: SLF001
+    return ChangedArray(maps, change)

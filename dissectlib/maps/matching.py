@@ -9,11 +9,10 @@ import pandas as pd
 
 from dissectlib.counting.blocks import read_block, require_finite, split_blocks
 from dissectlib.counting.geometry import Axis
-from dissectlib.dissection.given import maps_geometry
-from dissectlib.dissection.scores import CUT
+from dissectlib.counting.scores import CUT
 from dissectlib.errors import InputError
-from dissectlib.maps.maps import Maps
-from dissectlib.progress import track
+from dissectlib.loops import track
+from dissectlib.maps.maps import Maps, geometry_of, require_same_images
 
 CHANGES = ("kept", "changed", "lost", "gained", "unclear")
 
@@ -89,7 +88,7 @@ def _best(correlations: np.ndarray) -> pd.DataFrame:
 
 def _correlations(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
     """(unit of the first, unit of the second): on the same images, and on images that are paired wrongly."""
-    _require_same_images(first, second)
+    _check(first, second)
     count, sums = 0, [np.zeros(())] * 6
     for a, b in _cells(first, second):
         other, a, b = (each.reshape(-1, each.shape[-1]) for each in (np.roll(b, len(b) // 2, 0), a, b))
@@ -101,7 +100,7 @@ def _correlations(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
     return ((true - centre) / spreads).clip(-1, 1), ((lucky - centre) / spreads).clip(-1, 1)
 
 
-def _require_same_images(first: Any, second: Any) -> None:
+def _check(first: Any, second: Any) -> None:
     shapes = [tuple(getattr(maps, "shape", ())) for maps in (first, second)]
     if any(len(shape) not in (2, 4) or 0 in shape for shape in shapes) or not 2 <= shapes[0][0] == shapes[1][0]:
         raise InputError(
@@ -109,15 +108,12 @@ def _require_same_images(first: Any, second: Any) -> None:
             "over the same two or more images."
         )
     if isinstance(first, Maps) and isinstance(second, Maps):
-        a, b = first.concepts, second.concepts
-        known = [each.image_digests() if a.image_size == b.image_size else list(each.images["file"]) for each in (a, b)]
-        if known[0] != known[1]:
-            raise InputError(f"{first} and {second} are of other images, or in another order. Use one set for both.")
+        require_same_images(first, second.concepts)
 
 
 def _cells(first: Any, second: Any) -> Iterator[list[np.ndarray]]:
     """Both layers' maps (image, cell, unit) on one grid, a block at a time."""
-    rows, columns = map(_common_grid, *(maps_geometry(maps, (1_000, 1_000)) for maps in (first, second)))
+    rows, columns = map(_common_grid, *(geometry_of(maps, (1_000, 1_000)) for maps in (first, second)))
     values = 2 * max(math.prod(maps.shape[1:]) for maps in (first, second))
     origins: dict[int, np.ndarray] = {}
     for block in track(split_blocks(first.shape[0], values), "Matching units"):

@@ -7,8 +7,8 @@ from scipy import linalg, stats
 
 from dissectlib import cache
 from dissectlib.errors import InputError
-from dissectlib.maps.changes import Change, ChangedArray
-from dissectlib.maps.maps import Maps
+from dissectlib.maps.arrays import Change, ChangedArray
+from dissectlib.maps.maps import Maps, changed
 
 _MAX_UNITS = 8_192
 
@@ -47,9 +47,8 @@ class Rotation:
         """
         first, second = self._basis[:, self._pairs], self._basis[:, self._pairs + 1]
         cos, sin = np.cos(alpha * self._angles) - 1, np.sin(alpha * self._angles)
-        return (
-            np.eye(len(self.matrix)) + (first * cos + second * sin) @ first.T + (second * cos - first * sin) @ second.T
-        )
+        moves = (first * cos + second * sin) @ first.T + (second * cos - first * sin) @ second.T
+        return np.eye(len(self.matrix)) + moves
 
     def apply(self, maps: Any, alpha: float) -> Maps | ChangedArray:
         """Rotate the units' activations at every position. The work is done as each part of the result is read.
@@ -71,4 +70,4 @@ class Rotation:
             len(matrix),
             lambda block: np.tensordot(matrix, block, (1, 1)).swapaxes(0, 1),
         )
-        return maps.changed(change) if isinstance(maps, Maps) else ChangedArray(maps, change)
+        return changed(maps, change)

@@ -1,20 +1,49 @@
 """Naming units, finding the units for a phrase, and testing any method's names."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import linalg, special
 
 from dissectlib.errors import InputError
-from dissectlib.labels import LabelTables, read_labels
+from dissectlib.labels import LabelTables, read_labels, tidy
 from dissectlib.maps.maps import Maps
-from dissectlib.naming.scoring import METHODS, agreement, ridge, soft_wpmi
+from dissectlib.naming.encoder import SIGLIP, Encoder
 from dissectlib.networks.devices import Device
 from dissectlib.sampling import split_positions, unit_numbers
-from dissectlib.words.encoder import SIGLIP, load_encoder
-from dissectlib.words.vocabulary import Vocabulary, read_vocabulary
+from dissectlib.tables import read_lines, read_table
 
 MIN_IMAGES, _HELD_OUT, _RUNNERS_UP = 20, 0.2, 4
+_MAX_PHRASES, _MAX_LENGTH = 100_000, 300
+_HEADERS = ("phrase", "phrases", "word", "words", "concept", "concepts", "name", "names", "vocabulary")
+METHODS = ("ridge", "soft-wpmi")
+_MOST_DEVIATIONS = 8  # so that one image cannot decide a name
+_SHARPNESS, _TOP_IMAGES = 10, 100  # CLIP-Dissect's a and K
+_PAIRINGS, _LEVEL = 500, 0.99
+
+
+def read_vocabulary(given: Iterable[str] | str | Path | None) -> list[str]:
+    """Each phrase once, as it was first spelt."""
+    where = given if isinstance(given, str | Path) else "The vocabulary"
+    if given is None or isinstance(given, str | Path):
+        lines = read_lines(Path(given) if given else Path(__file__).with_name("phrases.txt"))
+        lines = [line[1:-1].replace('""', '"') if line[0] == line[-1] == '"' else line for line in lines]
+        if lines and len(cells := re.split("[,;\t]", lines[0])) > 1 and set(map(tidy, cells)) & set(_HEADERS):
+            lines = ["phrase", *read_table(where, [_HEADERS])["phrase"]]
+        header = next((place for place, line in enumerate(lines[:5]) if tidy(line) in _HEADERS), -1)
+        given = lines[header + 1 :] if header == 0 or Path(where).suffix.lower() == ".csv" else lines
+    phrases: dict[str, str] = {}
+    for phrase in given:
+        if not isinstance(phrase, str) or len(phrase) > _MAX_LENGTH:
+            raise InputError(f"{where}: {phrase!r:.40} is no phrase of up to {_MAX_LENGTH} letters. Give one a line.")
+        phrases.setdefault(tidy(phrase), phrase.strip())
+    phrases.pop("", None)
+    if not 0 < len(phrases) <= _MAX_PHRASES:
+        raise InputError(f"{where} has {len(phrases):,} phrases, outside the limits of 1 to {_MAX_PHRASES:,}.")
+    return list(phrases.values())
 
 
 def require_images(count: int, name: str) -> None:
@@ -33,7 +62,7 @@ def _activations(maps: Maps) -> np.ndarray:
 def name_units(
     maps: Maps,
     *,
-    vocabulary: Vocabulary = None,
+    vocabulary: Iterable[str] | str | Path | None = None,
     method: str = "ridge",
     encoder: str | Path = SIGLIP,
     seed: int = 0,
@@ -61,11 +90,8 @@ def name_units(
     """
     if (method := method.lower().replace("_", "-").replace(" ", "-")) not in METHODS:
         raise InputError(f"method is {method!r}, but must be {' or '.join(map(repr, METHODS))}.")
-    words, activations, model = (
-        np.array(read_vocabulary(vocabulary), object),
-        _activations(maps),
-        load_encoder(encoder, device),
-    )
+    words, activations = np.array(read_vocabulary(vocabulary), object), _activations(maps)
+    model = Encoder(encoder, device)
     phrases, images = model.phrases(list(words)), model.images(maps.concepts)
     tested, chosen = split_positions(len(maps), _HELD_OUT, seed)
     score, values = (ridge, maps.peaks) if method == "ridge" else (soft_wpmi, activations)
@@ -105,19 +131,13 @@ def search_units(
         passes by `chance` in 1% of random pairings, whether the unit `answers` by being above that, and the positions
         of its five `top_images`.
     """
-    words, activations, model = read_vocabulary([phrase]), _activations(maps), load_encoder(encoder, device)
-    correlation, chance = agreement(
-        activations, model.images(maps.concepts) @ model.phrases(words).T, seed, best_of_all=True
-    )
+    words, activations, model = read_vocabulary([phrase]), _activations(maps), Encoder(encoder, device)
+    fits = model.images(maps.concepts) @ model.phrases(words).T
+    correlation, chance = agreement(activations, fits, seed, best_of_all=True)
     top = np.argsort(-activations.T, axis=1, kind="stable")[:, :5].tolist()
-    table = pd.DataFrame(
-        {"correlation": correlation.astype(float), "chance": float(chance), "answers": correlation > chance + 1e-6}
-    )
-    return (
-        table.assign(top_images=list(map(tuple, top)))
-        .rename_axis("unit")
-        .sort_values("correlation", ascending=False, kind="stable")
-    )
+    table = pd.DataFrame({"correlation": correlation.astype(float), "chance": float(chance)}).rename_axis("unit")
+    table = table.assign(answers=correlation > chance + 1e-6, top_images=list(map(tuple, top)))
+    return table.sort_values("correlation", ascending=False, kind="stable")
 
 
 def score_labels(
@@ -135,7 +155,7 @@ def score_labels(
     Returns:
         The labels of this layer, with `held_out` and `chance` as in `name_units`.
     """
-    table, activations, model = read_labels(labels), _activations(maps), load_encoder(encoder, device)
+    table, activations, model = read_labels(labels), _activations(maps), Encoder(encoder, device)
     table = table[table["layer"].str.lower().isin(["", maps.layer.lower()])]
     if table.empty or "network" in table:
         raise InputError(f"The labels must be of one network, and some of them of the layer {maps.layer}.")
@@ -143,3 +163,47 @@ def score_labels(
     fits = model.images(maps.concepts) @ model.phrases(list(table["phrase"])).T
     held_out, chance = agreement(activations[:, table["unit"]], fits, seed)
     return table.assign(held_out=held_out.astype(float), chance=chance.astype(float))
+
+
+def unit_length(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-30)
+
+
+def ridge(activations: np.ndarray, images: np.ndarray, phrases: np.ndarray) -> np.ndarray:
+    """(unit, phrase): how nearly a phrase points along the direction that best predicts the unit."""
+    # What excites a unit says more than how quiet it is elsewhere, so high activations are stretched.
+    deviations = (activations - activations.mean(0)) / np.maximum(activations.std(0), 1e-30)
+    targets = np.exp(deviations.clip(max=_MOST_DEVIATIONS) / 2)
+    images = (images - images.mean(0)).astype(np.float64)
+    spread, axes = linalg.eigh(images.T @ images)
+    penalised = spread + spread.mean() + 1e-12
+    directions = (targets - targets.mean(0)).T @ (images @ axes) / penalised
+    # What all phrases share says nothing about any one, and a phrase's length counts only where the images vary.
+    phrases = (phrases - phrases.mean(0) * (len(phrases) > 1)) @ axes.astype(np.float32)
+    lengths = np.sqrt(phrases**2 @ np.maximum(spread / penalised, 1e-3).astype(np.float32))
+    return unit_length(directions).astype(np.float32) @ (phrases / np.maximum(lengths, 1e-30)[:, None]).T
+
+
+def soft_wpmi(activations: np.ndarray, images: np.ndarray, phrases: np.ndarray) -> np.ndarray:
+    """(unit, phrase): CLIP-Dissect's score, which rewards phrases that fit a unit's top images and not other units'."""
+    fits = special.softmax(_SHARPNESS * images @ phrases.T, axis=1)
+    top = np.argsort(-activations.T, axis=1, kind="stable")[:, :_TOP_IMAGES]
+    weights = (0.998 - np.arange(top.shape[1]) / _TOP_IMAGES * (0.998 - 0.97)).astype(np.float32)[:, None]
+    likely = np.stack([np.log(weights * fits[own] + (1 - weights + 1e-7)).sum(0) for own in top])
+    return likely - (special.logsumexp(likely, axis=0) - np.float32(np.log(len(top))))
+
+
+def agreement(
+    activations: np.ndarray, fits: np.ndarray, seed: int, *, best_of_all: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's correlation between two arrays (image, column), and what 1% of random pairings of the images pass.
+
+    With `best_of_all`, that is what the best of all the columns passes.
+    """
+    first, second = (
+        unit_length((each - each.mean(0)).T * (np.ptp(each, axis=0) > 0)[:, None]).T for each in (activations, fits)
+    )
+    first, second = (np.ascontiguousarray(each, np.float32) for each in np.broadcast_arrays(first, second))
+    rng = np.random.default_rng(seed)
+    lucky = np.array([np.einsum("iu,iu->u", first[rng.permutation(len(first))], second) for _ in range(_PAIRINGS)])
+    return np.einsum("iu,iu->u", first, second), np.quantile(lucky.max(1) if best_of_all else lucky, _LEVEL, axis=0)

@@ -70,10 +70,8 @@ def read_answers(key: dict[str, Any], sources: Sequence[Given]) -> tuple[pd.Data
     records = [(*pair, *given) for pair, given in sorted(answers.items())]
     table = pd.DataFrame(records, columns=["item", "rater", "answer", "simulated", "file"])
     counts = table.groupby("rater").size()
-    problems += [
-        ("partial", name, f"{count} of {len(known)} items answered")
-        for name, count in counts[counts < len(known)].items()
-    ]
+    for name, count in counts[counts < len(known)].items():
+        problems.append(("partial", name, f"{count} of {len(known)} items answered"))
     return table, pd.DataFrame(problems, columns=["problem", "rater", "detail"])
 
 
@@ -136,7 +134,5 @@ def _label_studio(path: Path) -> pd.DataFrame:
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise InputError(
-            f"{path} is not Label Studio's full JSON export of a study. Export it as JSON, not JSON-MIN."
-        ) from None
+        raise InputError(f"{path} is no full export of Label Studio. Export the study as JSON, not JSON-MIN.") from None
     return pd.DataFrame(rows, columns=["line", "item", "rater", "answer"]).set_index("line")

@@ -1,8 +1,17 @@
-"""Choosing a study's items: units, phrases, catch items, and their order."""
+"""Choosing a study's items: units, phrases, catch items, and their order.
+
+A study's folder holds:
+
+key.json     what each item really is. It stays with the experimenter.
+raters/      all that raters get.
+answers/     a place for what they send back.
+scores/      what `dissectlib study score` writes.
+"""
 
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +25,10 @@ from dissectlib.concepts.names import plain
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
 from dissectlib.labels import RATERS, LabelTables, read_labels, tidy
-from dissectlib.study.key import FORMAT
+from dissectlib.stored import Format
 from dissectlib.study.phrases import match_phrases, weights_mark
 
+KEY = Format("key.json", 1)
 TASKS = ("describe", "verify")
 _MAX_ITEMS = 2_000
 _CATCH_ITEMS = {"describe": 4, "verify": 8}  # at least. A coin gets seven of eight right 3.5% of the time
@@ -49,7 +59,7 @@ class Study:
         return f"A {self.task} study of {len(self)} items, {catches} of them catch items"
 
     def key(self) -> dict[str, Any]:
-        return {"format": FORMAT, "id": self.id, "secret": self.secret, "task": self.task, "items": self.items}
+        return {"id": self.id, "secret": self.secret, "task": self.task, "items": self.items}
 
     def patches(self, item: dict[str, Any]) -> list[tuple[np.ndarray, np.ndarray]]:
         """An item's images and the regions to highlight on them."""
@@ -60,6 +70,11 @@ class Study:
             own = dict(zip(result.top.images[item["unit"]], result.top_masks(item["unit"]), strict=True))
             masks = [own[image] for image in item["images"]]
         return [(concepts.image(image), mask) for image, mask in zip(item["images"], masks, strict=True)]
+
+
+def read_key(folder: Path | str) -> dict[str, Any]:
+    with KEY.reading(folder) as (key, _):
+        return {name: key[name] for name in ("id", "secret", "task", "items")}
 
 
 def design(
@@ -96,7 +111,8 @@ def design(
         table, own = result.units, given[given["result"] == place]
         # One order for every round, so that the same seed gives the same units.
         order = np.random.default_rng([seed, place]).permutation(len(table)).tolist()
-        offered, first_round = set(own["unit"]), _first_round(own)
+        about = {"result": place, "network": result.settings["network"]["name"], "layer": result.layer}
+        about, offered = about | {"weights": weights_mark(result)} | _first_round(own), set(own["unit"])
         if task == "verify" and labels:
             own = pd.concat([read_labels(result.labels(cut=0)), own])
         fired = result.top.peaks[:, 0] > table["threshold"].to_numpy()
@@ -104,21 +120,12 @@ def design(
             sources: dict[str, list[str]] = {"": []} if task == "describe" else {}
             for source, phrase in own.loc[own["unit"] == unit, ["source", "phrase"]].to_numpy():
                 sources.setdefault(phrase, []).append(source)  # a phrase that two sources share is rated once
-            about = {
-                "result": place,
-                "network": result.settings["network"]["name"],
-                "layer": result.layer,
-                "unit": unit,
-                "weights": weights_mark(result),
-            } | first_round
             for phrase, names in sources.items():
-                items.append(
-                    about
-                    | {"phrase": phrase, "sources": names, "images": rng.permutation(result.top.images[unit]).tolist()}
-                )
+                images = rng.permutation(result.top.images[unit]).tolist()
+                items.append(about | {"unit": unit, "phrase": phrase, "sources": names, "images": images})
     if not 0 < len(items) <= _MAX_ITEMS:
         raise InputError(
-            f"{len(items):,} items are outside a study's limits of 1 to {_MAX_ITEMS:,}. Change units or phrases."
+            f"{len(items):,} items are outside the limits of 1 to {_MAX_ITEMS:,}. Change units or phrases."
         )
 
     name = opaque("study", [[(r.settings["data"]["fingerprint"], r.thresholds.tolist()) for r in results], task, items])
@@ -165,16 +172,12 @@ def _catch(
     absent = np.flatnonzero(result.counts.concept_areas[images].sum(0) == 0)
     fitting = fitting or task == "describe" or not len(absent)
     name = tidy(plain(*table.loc[concept if fitting else rng.choice(absent), ["name", "category"]]))
-    answer = (
-        {"phrase": "", "catch": name} if task == "describe" else {"phrase": name, "catch": "yes" if fitting else "no"}
-    )
-    return [answer | {"concept": table["name"][concept], "images": images.tolist()}]
+    phrase, right = ("", name) if task == "describe" else (name, "yes" if fitting else "no")
+    return [{"phrase": phrase, "catch": right, "concept": table["name"][concept], "images": images.tolist()}]
 
 
 def _as_if_fired(mask: np.ndarray, result: Dissection) -> np.ndarray:
     """A concept's mask, as coarse as the layer's own, so that its outline does not give a catch item away."""
     rows, columns = result.geometry
-    cells = np.asarray(
-        Image.fromarray(mask.astype(np.float32)).resize((columns.cells, rows.cells), Image.Resampling.BOX)
-    )
-    return result.geometry.upsample(cells) > 0.6 * cells.max()
+    cells = Image.fromarray(mask.astype(np.float32)).resize((columns.cells, rows.cells), Image.Resampling.BOX)
+    return result.geometry.upsample(np.asarray(cells)) > 0.6 * np.asarray(cells).max()

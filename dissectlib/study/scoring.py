@@ -13,7 +13,7 @@ from dissectlib.errors import InputError
 from dissectlib.labels import RATERS
 from dissectlib.sampling import wilson_interval
 from dissectlib.study.answers import Given, read_answers
-from dissectlib.study.key import read_key
+from dissectlib.study.design import read_key
 
 _UNIT = ["network", "layer", "unit"]
 
@@ -44,10 +44,8 @@ def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged:
     """
     key = read_key(Path(folder))
     given, problems = read_answers(key, [answers] if isinstance(answers, pd.DataFrame | str | Path) else answers)
-    items = pd.DataFrame(key["items"])
-    items = items.reindex(
-        columns=["item", "result", *_UNIT, "phrase", "sources", "catch", "weights", "asked", "described"]
-    )
+    columns = ["item", "result", *_UNIT, "phrase", "sources", "catch", "weights", "asked", "described"]
+    items = pd.DataFrame(key["items"]).reindex(columns=columns)
     is_namesake = items.groupby(["network", "layer"])["result"].transform("nunique") > 1
     items.loc[is_namesake, "network"] += " (result " + (items["result"][is_namesake] + 1).astype(str) + ")"
     rated = given.merge(items, on="item")
@@ -56,35 +54,25 @@ def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged:
     unchecked = raters.query("catch_items > 0 and catch_right == 0 and not flagged").index
     for name in unchecked:
         problems.loc[len(problems)] = "unchecked", name, "no catch item has its very name: read this rater's phrases"
-    counted = rated[rated["catch"].isna() & (keep_flagged | ~rated["rater"].map(raters["flagged"]))].astype(
-        {"unit": "Int64"}
-    )
-    if counted.empty:
-        raise InputError(
-            "No answer is left once catch items and flagged raters are set aside. Add raters, or keep the flagged ones."
-        )
-
-    phrases = pd.DataFrame(columns=[*_UNIT, "source", "phrase", "score"])
+    counted = rated[rated["catch"].isna() & (keep_flagged | ~rated["rater"].map(raters["flagged"]))]
+    if (counted := counted.astype({"unit": "Int64"})).empty:
+        raise InputError("Only catch items and flagged raters' answers are left. Add raters, or keep the flagged ones.")
     if key["task"] == "describe":
-        asked = counted.assign(asked=counted.groupby(["network", "layer"])["unit"].transform("nunique"))
-        phrases = (
-            asked[asked["answer"] != "none"]
-            .groupby(_UNIT)
-            .agg(
-                phrase=("answer", _commonest),
-                score=("answer", lambda said: said.map(_gist).value_counts(normalize=True).max()),
-                weights=("weights", "first"),
-                units_asked=("asked", "first"),
-            )
-        )
-        phrases = phrases.reset_index().assign(source=RATERS)
-    table = _described(counted) if key["task"] == "describe" else _verified(counted)
-    simulated = bool(given["simulated"].any())
-    return Scorecard(
-        table.assign(simulated=simulated),
-        raters.reset_index(),
-        *(t.assign(simulated=simulated) for t in (problems, phrases)),
-    )
+        table, phrases = _described(counted), _human_labels(counted)
+    else:
+        table, phrases = _verified(counted), pd.DataFrame(columns=[*_UNIT, "source", "phrase", "score"])
+    table, problems, phrases = (x.assign(simulated=bool(given["simulated"].any())) for x in (table, problems, phrases))
+    return Scorecard(table, raters.reset_index(), problems, phrases)
+
+
+def _human_labels(answers: pd.DataFrame) -> pd.DataFrame:
+    """Each unit's commonest phrase, and the share of its raters who gave it. Those who saw nothing count too."""
+    answers = answers.assign(units_asked=answers.groupby(["network", "layer"])["unit"].transform("nunique"))
+    answers["raters"] = answers.groupby(_UNIT)["answer"].transform("size")
+    named = answers[answers["answer"] != "none"].groupby(_UNIT)
+    table = named["answer"].agg(phrase=_commonest, score=lambda said: said.map(_gist).value_counts().max())
+    table["score"] /= named["raters"].first()
+    return table.join(named[["weights", "units_asked"]].first()).reset_index().assign(source=RATERS)
 
 
 def _raters(rated: pd.DataFrame, task: str) -> pd.DataFrame:
@@ -94,12 +82,8 @@ def _raters(rated: pd.DataFrame, task: str) -> pd.DataFrame:
     right = [bool(re.search(rf"(?<!\w){re.escape(known)}", said)) for known, said in pairs]
     gists = catches["answer"].where(catches["answer"] != "none").map(_gist, na_action="ignore")
     tested = catches.assign(right=np.array(right, int), gist=gists).groupby("rater")
-    counts = tested.agg(
-        catch_items=("right", "size"),
-        catch_right=("right", "sum"),
-        said=("gist", "nunique"),
-        shown=("catch", "nunique"),
-    )
+    counts = tested["right"].agg(catch_items="size", catch_right="sum")
+    counts = counts.assign(said=tested["gist"].nunique(), shown=tested["catch"].nunique())
     raters = rated.groupby("rater").agg(answers=("item", "size"), simulated=("simulated", "any"))
     raters = raters.join(counts.reindex(raters.index, fill_value=0))
     asked, got, said, shown = raters["catch_items"], raters["catch_right"], raters.pop("said"), raters.pop("shown")
@@ -113,7 +97,8 @@ def _raters(rated: pd.DataFrame, task: str) -> pd.DataFrame:
 def _gist(phrase: str) -> str:
     """A phrase without articles, punctuation and the endings of plurals. It is compared, and never shown."""
     words = [word for word in re.findall(r"\w+", phrase) if word not in ("a", "an", "the", "some")]
-    return " ".join(re.sub(r"(?<=\w\w)(ie|y|s?e)$|(?<=\w\w)s+$", "", re.sub(r"(?<=\w\w)s$", "", w)) for w in words)
+    singulars = (re.sub(r"(?<=\w[^su])s$", "", word) for word in words)
+    return " ".join(re.sub(r"(?<=\w[^aeiou])ie$", "y", re.sub(r"(?<=[sxzho])e$", "", word)) for word in singulars)
 
 
 def _commonest(phrases: pd.Series) -> str:
@@ -131,13 +116,8 @@ def _described(answers: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for (network, layer), part in answers.groupby(["network", "layer"]):
         named = (part["answer"] != "none").groupby(part["unit"]).mean() > 0.5
-        row = {
-            "network": network,
-            "layer": layer,
-            "source": RATERS,
-            "units": len(named),
-            "described_units": named.sum(),
-        }
+        row = {"network": network, "layer": layer, "source": RATERS, "units": len(named)}
+        row["described_units"] = named.sum()
         rows.append(row | _share("described", named) | {"rater_agreement": krippendorff(part), "ratings": len(part)})
     return pd.DataFrame(rows)
 
@@ -163,11 +143,8 @@ def _verified(answers: pd.DataFrame) -> pd.DataFrame:
             row = {"network": network, "layer": layer, "source": source, "units": len(units)}
             row |= {"interpretable_units": interpretable.sum() if len(human) else np.nan} | overall
             row |= _share("human_consistency", human[human > 0.5]) | _share("agreement", scored)
-            rows.append(
-                row
-                | _share("agreement_all", shares[source])
-                | {"rater_agreement": krippendorff(own), "ratings": len(own)}
-            )
+            row |= _share("agreement_all", shares[source])
+            rows.append(row | {"rater_agreement": krippendorff(own), "ratings": len(own)})
     return pd.DataFrame(rows)
 
 

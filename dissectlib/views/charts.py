@@ -1,26 +1,27 @@
 """The charts that several notebooks share."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from textwrap import fill
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
+from matplotlib import patches, pyplot, ticker, transforms
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import Bbox
 
 from dissectlib.concepts.names import plain
+from dissectlib.counting.scores import CUT, Scores
 from dissectlib.dissection.result import Dissection
-from dissectlib.dissection.scores import CUT, Scores
+from dissectlib.errors import InputError
+from dissectlib.tables import write_table
 from dissectlib.views.fonts import families
 
+DIGITS = 7  # significant ones in a written table, so that a small q-value does not become 0
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Other categories take from Paul Tol's.
 CATEGORY_COLORS = {
     "object": "#0072b2",
@@ -32,7 +33,7 @@ CATEGORY_COLORS = {
 }
 _OTHER_COLORS = ("#332288", "#999933", "#882255", "#44aa99", "#777777")
 INK, GREY = "#1f2933", "#9aa5b1"
-DRAWN_FROM: WeakKeyDictionary[Figure, pd.DataFrame] = WeakKeyDictionary()
+_DRAWN_FROM: WeakKeyDictionary[Figure, pd.DataFrame] = WeakKeyDictionary()
 
 
 def category_color(category: str) -> str:
@@ -53,21 +54,21 @@ def _text(name: object) -> str:
     return str(name).replace("$", r"\$")  # or Matplotlib would read it as a formula
 
 
-def own_axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+def _own_axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return ax or Figure(figsize=size, layout="constrained").subplots()
 
 
-def finished(axes: Axes, table: pd.DataFrame) -> Figure:
+def _finished(axes: Axes, table: pd.DataFrame) -> Figure:
     """The whole figure, which now remembers the table that these axes were drawn from."""
     figure = axes.figure.figure
-    DRAWN_FROM[figure] = table
+    _DRAWN_FROM[figure] = table
     return figure
 
 
-def _legend(axes: Axes, is_shared: bool, categories: Sequence[str], *more: Artist) -> None:
+def _legend(axes: Axes, is_shared: bool, categories: Sequence[str], *more: Any) -> None:
     """Below the figure, unless that is the caller's and may hold other charts."""
-    patches = [*(Patch(color=category_color(name), label=_text(name)) for name in categories), *more]
-    style: dict[str, Any] = {"handles": patches, "frameon": False, "handlelength": 1}
+    handles = [*(patches.Patch(color=category_color(name), label=_text(name)) for name in categories), *more]
+    style: dict[str, Any] = {"handles": handles, "frameon": False, "handlelength": 1}
     font = {"family": families(categories)}
     if is_shared:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), prop=font | {"size": "small"}, **style)
@@ -90,12 +91,12 @@ def plot_concepts(
     counts = result.detectors(cut=cut, rule=rule).groupby(["category", "label"]).size().nlargest(most).reset_index()
     categories = in_order(list(counts["category"]))
     counts = counts.iloc[np.argsort([categories.index(name) for name in counts["category"]], kind="stable")]
-    axes = own_axes(ax, (10.5, 3.8))
+    axes = _own_axes(ax, (10.5, 3.8))
     axes.bar(range(len(counts)), counts[0], color=[category_color(name) for name in counts["category"]])
     names = [_text(name[:22]) for name in map(plain, counts["label"], counts["category"])]
     axes.set_xticks(range(len(counts)), names, rotation=90, fontsize=8.5, fontfamily=families(names))
     axes.set(ylabel=f"units with IoU > {cut:g}", xlim=(-1, max(len(counts), 12)))
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     axes.grid(False, axis="x")
     if isinstance(result, Dissection) and result.shuffled:
         found, luck = result.unique_detectors(cut=cut, rule=rule).sum(), result.by_chance(cut=cut, rule=rule)
@@ -103,7 +104,7 @@ def plot_concepts(
         letters = int(16 * axes.bbox.width / axes.figure.dpi)
         axes.set_title(fill(" ".join(words + result.remarks(cut=cut, rule=rule)), letters), loc="left", fontsize=9)
     _legend(axes, ax is not None, categories)
-    return finished(axes, counts.rename(columns={0: "detector_units"}).reset_index(drop=True))
+    return _finished(axes, counts.rename(columns={0: "detector_units"}).reset_index(drop=True))
 
 
 def plot_counts(
@@ -143,14 +144,8 @@ def plot_counts(
             marks[0].set(label="by chance", clip_on=False, zorder=4)
             ends = np.fmax(ends, table[f"chance_{column}"])
         for row, end, count, doubt in zip(rows, ends, table[column], doubts & (axes is left), strict=True):
-            axes.annotate(
-                f"{count:g}{', may be chance' * int(doubt and count > 0)}",
-                (end, row),
-                (4, 0),
-                textcoords="offset points",
-                va="center",
-                fontsize=9,
-            )
+            text = f"{count:g}{', may be chance' * int(doubt and count > 0)}"
+            axes.annotate(text, (end, row), (4, 0), textcoords="offset points", va="center", fontsize=9)
         axes.set(xlabel=column.replace("_", " "), xlim=(0, max(ends.max(), 1) * 1.12))
         axes.set_ylim(len(table) - 0.4, -0.6)
         axes.grid(False, axis="y")
@@ -158,7 +153,7 @@ def plot_counts(
     left.set_yticks(rows, names, fontfamily=families(names))
     left.set_title(_text(title), loc="left", fontfamily=families([title]))
     _legend(panels[-1], ax is not None, categories, *marks)
-    return finished(left, table)
+    return _finished(left, table)
 
 
 def plot_numbers(table: pd.DataFrame) -> Figure:
@@ -168,7 +163,7 @@ def plot_numbers(table: pd.DataFrame) -> Figure:
         axes.barh(range(len(table)), table[column], color=CATEGORY_COLORS["object"])
         axes.set_yticks(range(len(table)), names, fontfamily=families(names))
         axes.set(xlabel=_text(column).replace("_", " "), ylim=(len(table) - 0.4, -0.6))
-    return finished(axes, table)
+    return _finished(axes, table)
 
 
 def plot_ratios(
@@ -183,7 +178,7 @@ def plot_ratios(
         title: A line above the chart.
         ax: Matplotlib axes to draw on. By default, those of a new figure.
     """
-    axes = own_axes(ax, (7.5, 7))
+    axes = _own_axes(ax, (7.5, 7))
     axes.axline((0, 0), slope=1, color=GREY, linewidth=1, label="found = annotated")
     axes.axvline(base_rate, color=GREY, linestyle=":", label=f"base rate, {base_rate:.2f}")
     axes.axhline(base_rate, color=GREY, linestyle=":")
@@ -198,19 +193,83 @@ def plot_ratios(
     axes.set_title(_text(title), loc="left", fontsize=10)
     axes.legend(loc="upper left", frameon=False)
     font = families([*ratios["concept"], group, title])
-    for text in axes.findobj(Text):
+    for text in axes.findobj(pyplot.Text):
         text.set_fontfamily(font)
     axes.figure.figure.draw_without_rendering()
 
-    taken = [Bbox([centre - 3, centre + 3]) for centre in axes.transData.transform(points)]
+    taken = [transforms.Bbox([centre - 3, centre + 3]) for centre in axes.transData.transform(points)]
     places = [(5, 0, "left"), (-5, 0, "right"), (0, 9, "center"), (0, -9, "center"), (4, 7, "left"), (-4, -7, "right")]
     for name, point in zip(ratios["concept"], points, strict=True):
         for x, y, side in places:
-            label = axes.annotate(
-                _text(name), point, (x, y), textcoords="offset points", ha=side, va="center", fontsize=8, family=font
-            )
+            label = axes.annotate(_text(name), point, (x, y), textcoords="offset points", ha=side, va="center")
+            label.set(fontsize=8, family=font)
             if not label.get_window_extent().count_overlaps(taken):
                 taken.append(label.get_window_extent())
                 break
             label.remove()
-    return finished(axes, ratios)
+    return _finished(axes, ratios)
+
+
+def plot_ablation(curve: pd.DataFrame, *, measure: str = "balanced_accuracy", ax: Axes | None = None) -> Figure:
+    """Draw a class's accuracy against the number of units that are removed, and that are kept.
+
+    Args:
+        curve: The table of `ablation_curve`. A band spans its random orders.
+        measure: "balanced_accuracy" or "recall".
+        ax: Matplotlib axes to draw on. By default, those of a new figure.
+    """
+    if measure not in ("balanced_accuracy", "recall"):
+        raise InputError(f"measure is {measure!r}, but must be 'balanced_accuracy' or 'recall'.")
+    axes = _own_axes(ax, (6, 3.8))
+    for (action, order), rows in curve.groupby(["action", "order"]):
+        spread = rows.groupby("units")[measure].agg(["mean", "min", "max"])
+        color, style = CATEGORY_COLORS["color" if action == "removed" else "object"], ":" if order == "random" else "o-"
+        axes.plot(spread["mean"], style, color=color, markersize=4, label=f"{order} units {action}")
+        axes.fill_between(spread.index, spread["min"], spread["max"], color=color, alpha=0.12, linewidth=0)
+    if measure == "balanced_accuracy":
+        axes.axhline(0.5, color=GREY, linewidth=1, label="chance")
+    axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
+    ticks = curve["units"].unique()
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.set(xlabel="number of units", ylabel=measure.replace("_", " "), xlim=(0, ticks.max()))
+    axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=3, fontsize="small")
+    return _finished(axes, curve)
+
+
+def show_grids(grids: Mapping[str, np.ndarray], *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
+    """Draw small arrays side by side with their values written in, for cases that are worked by hand.
+
+    Args:
+        grids: Arrays of shape (height, width), by title.
+        ax: Matplotlib axes for each array, or one that they share. By default, those of a new figure.
+    """
+    count = len(grids)
+    if isinstance(ax, Axes):
+        ax.set_axis_off()
+        ax = [ax.inset_axes((place / count, 0, 0.9 / count, 1)) for place in range(count)]
+    new = Figure(figsize=(2.3 * count, 2.6), layout="constrained")
+    panels, cells = new.subplots(1, count, squeeze=False)[0] if ax is None else ax, []
+    for axes, (title, grid) in zip(panels, grids.items(), strict=True):
+        values = np.asarray(grid, float)
+        low, top = min(0, values.min()), max(values.max(), 1e-9)
+        axes.pcolormesh(values, cmap="Blues", vmin=low, vmax=1.15 * top, edgecolor="#d5dbe1", linewidth=0.5)
+        for (y, x), value in np.ndenumerate(values if np.asarray(grid).dtype != bool else []):
+            color, size = "white" if value > 0.6 * top else "black", min(10, 50 / len(values))
+            axes.text(x + 0.5, y + 0.5, f"{value:.2g}", ha="center", va="center", color=color, fontsize=size)
+        axes.set(xticks=[], yticks=[], aspect=1, ylim=(len(values), 0))
+        axes.set_title(title, fontsize=10)
+        cells += [(title, *place, value) for place, value in np.ndenumerate(1 * np.asarray(grid))]
+    return _finished(axes, pd.DataFrame(cells, columns=["grid", "row", "column", "value"]))
+
+
+def write_chart(figure: Figure, folder: Path, name: str, table: pd.DataFrame | None = None) -> bytes:
+    """Write a chart in its three forms, beside its table. Returns the PNG."""
+    figure.savefig(png := folder / f"{name}.png", dpi=100, metadata={"Software": None})
+    figure.set_layout_engine("none")  # the layout is settled, and finding it takes most of the time
+    with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": name}):
+        figure.savefig(folder / f"{name}.svg", metadata={"Date": None})
+        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+    pyplot.close(figure)
+    if (table := _DRAWN_FROM.get(figure) if table is None else table) is not None:
+        write_table(table, folder / f"{name}.csv", index=any(table.index.names), digits=DIGITS)
+    return png.read_bytes()

@@ -1,28 +1,30 @@
-"""Pictures of concepts, of units, and of where the two meet."""
+"""Pictures of concepts, of units, of where the two meet, and of what a decision rests on."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from PIL import Image
 
-from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.concepts.loading import load_concepts
+import dissectlib as dl
 from dissectlib.concepts.names import plain
-from dissectlib.dissection.given import dissect_maps
-from dissectlib.dissection.result import Dissection
+from dissectlib.counting.blocks import read_block
+from dissectlib.counting.scores import CUT
+from dissectlib.effects.firing import PhotographReader
+from dissectlib.effects.trial import as_picture
 from dissectlib.labels import LabelTables
-from dissectlib.maps.maps import Maps
+from dissectlib.maps.maps import geometry_of
+from dissectlib.networks.devices import Device
+from dissectlib.networks.loading import Model
+from dissectlib.sampling import unit_numbers
 from dissectlib.study.phrases import read_phrases
-from dissectlib.views.charts import CATEGORY_COLORS, GREY, category_color, finished, in_order
-from dissectlib.views.heat import one_map, require_source, strength
+from dissectlib.views.charts import CATEGORY_COLORS, GREY, category_color, in_order
 from dissectlib.views.pictures import Strip, check_scale, glow, heat, highlight, painted, scaled, sheet
 
 
-def show_samples(concepts: ConceptSet, *, count: int = 8, seed: int = 0, scale: int = 1) -> Image.Image:
+def show_samples(concepts: dl.ConceptSet, *, count: int = 8, seed: int = 0, scale: int = 1) -> Image.Image:
     """Draw some concepts of each category, each on an image where it is large.
 
     Args:
@@ -38,50 +40,53 @@ def show_samples(concepts: ConceptSet, *, count: int = 8, seed: int = 0, scale: 
         own, tiles = areas[areas["category"] == category], []
         for name in rng.permutation(own["concept"].unique())[:count]:
             image = rng.choice(own[own["concept"] == name].nlargest(10, "pixels")["image"])
-            tiles.append(
-                (highlight(concepts.image(image), concepts.masks(image)[name], 112 * scale), plain(name, category))
-            )
+            picture = highlight(concepts.image(image), concepts.masks(image)[name], 112 * scale)
+            tiles.append((picture, plain(name, category)))
         strips.append(Strip(category, tiles, category_color(category)))
     return sheet(strips, scale=scale)
 
 
-def unit_strip(
-    result: Dissection,
-    units: pd.DataFrame,
-    unit: int,
-    concepts: ConceptSet,
-    count: int,
-    title: str = "",
-    side: int = 112,
-    maps: Maps | None = None,
-) -> Strip:
-    masks = result.top_masks(unit)[:count]
-    tiles = [
-        highlight(concepts.image(image), mask, side)
-        if maps is None or mask.any() != mask.all()
-        else glow(concepts.image(image), strength(maps, image, unit, (56, 56)), side)
-        for image, mask in zip(result.top.images[unit], masks, strict=False)
-    ]
-    label, category, iou = units.loc[unit, ["label", "category", "iou"]]
-    if pd.isna(label):
-        return Strip(title or f"{result.layer} unit {unit}: no label", tiles, GREY)
-    return Strip(
-        title or f"{result.layer} unit {unit}: {plain(label, category)} ({category}), IoU {iou:.3f}",
-        tiles,
-        category_color(category),
-    )
+class Gallery:
+    """Draws the units of some results, each on the images of its own set.
+
+    A set that is given must be that of some result. The others are loaded from where the results say that they lie.
+    """
+
+    def __init__(
+        self, results: Iterable[dl.Dissection], concepts: dl.ConceptSet | None, maps: dl.Maps | None = None
+    ) -> None:
+        marks = {result: result.settings["data"]["fingerprint"] for result in results}
+        given = concepts.fingerprint() if isinstance(concepts, dl.ConceptSet) else None
+        self._maps, self._sets = maps, {}
+        for result, mark in marks.items():
+            require_source(maps, result)
+            self._sets[result] = result.photographs(None if mark != given and given in marks.values() else concepts)
+
+    def strip(self, result: dl.Dissection, unit: int, title: str = "", images: int = 4, side: int = 112) -> Strip:
+        """A unit's top images, lit where it fires. With maps, an empty or a full mask gives way to a heat map."""
+        tiles = [
+            _glowing(self._maps, image, unit, side)
+            if self._maps is not None and mask.any() == mask.all()
+            else highlight(self._sets[result].image(image), mask, side)
+            for mask, image in zip(result.top_masks(unit)[:images], result.top.images[unit], strict=False)
+        ]
+        label, category, iou = result.units.loc[unit, ["label", "category", "iou"]]
+        if pd.isna(label):
+            return Strip(title or f"{result.layer} unit {unit}: no label", tiles, GREY)
+        own = f"{result.layer} unit {unit}: {plain(label, category)} ({category}), IoU {iou:.3f}"
+        return Strip(title or own, tiles, category_color(category))
 
 
 def show_units(
-    units: Sequence[tuple[Dissection, int]],
+    units: Sequence[tuple[dl.Dissection, int]],
     *,
-    concepts: ConceptSet | None = None,
+    concepts: dl.ConceptSet | None = None,
     titles: Sequence[str] = (),
     heading: str = "",
     images: int = 4,
     columns: int = 2,
     labels: LabelTables = (),
-    maps: Maps | None = None,
+    maps: dl.Maps | None = None,
     scale: int = 1,
 ) -> Image.Image:
     """Draw the top images of some units, lit where the unit fires.
@@ -98,22 +103,80 @@ def show_units(
         scale: How many times as many pixels to draw in each direction. 3 is enough for print.
     """
     check_scale(scale)
-    for result in dict(units) if maps else ():
-        require_source(maps, result)
-    known = {result: (result.units, result.photographs(concepts)) for result in dict(units)}
-    said = read_phrases(labels, list(known))
+    results = list(dict(units))
+    gallery, said = Gallery(results, concepts, maps), read_phrases(labels, results)
 
-    def title(result: Dissection, unit: int) -> str:
-        own = said[(said["result"] == list(known).index(result)) & (said["unit"] == unit)]
+    def title(result: dl.Dissection, unit: int) -> str:
+        own = said[(said["result"] == results.index(result)) & (said["unit"] == unit)]
         phrases = "; ".join(own["phrase"] + " (" + own["source"] + ")") if len(own) else "no label"
         return f"{result.layer} unit {unit}: {phrases}" if len(said) else ""
 
     named = zip(units, list(titles) or [title(*each) for each in units], strict=True)
-    strips = [
-        unit_strip(r, known[r][0], int(unit), known[r][1], images, title, 112 * scale, maps)
-        for (r, unit), title in named
-    ]
+    strips = [gallery.strip(result, int(unit), title, images, 112 * scale) for (result, unit), title in named]
     return sheet(strips, columns=columns, heading=heading, scale=scale)
+
+
+def show_heat_maps(
+    maps: dl.Maps,
+    units: Sequence[int],
+    *,
+    names: pd.DataFrame | None = None,
+    titles: Sequence[str] = (),
+    heading: str = "",
+    images: int = 4,
+    columns: int = 2,
+    scale: int = 1,
+) -> Image.Image:
+    """Draw the images on which some units are most active on average, each brightest where the unit is.
+
+    Args:
+        maps: The `Maps` of the units' layer.
+        units: The units' numbers.
+        names: The table of `name_units`, for the titles. A unit that is not explained is shown as unnamed.
+        titles: A title for each unit, in place of those.
+        heading: A line above them all.
+        images: The number of images for each unit.
+        columns: The number of units side by side.
+        scale: How many times as many pixels to draw in each direction. 3 is enough for print.
+    """
+    check_scale(scale)
+
+    def title(unit: int) -> str:
+        if names is None:
+            return f"{maps.layer} unit {unit}"
+        phrase, held_out, chance, explained = names.loc[unit, ["phrase", "held_out", "chance", "explained"]]
+        return f"unit {unit}: {phrase if explained else 'unnamed'} (r = {held_out:.2f}, chance {chance:.2f})"
+
+    chosen, strips = unit_numbers(units, maps.shape[1], maps.layer).tolist() if len(units) else [], []
+    for unit, text in zip(chosen, list(titles) or map(title, chosen), strict=True):
+        top = np.argsort(-maps.means[:, unit], kind="stable")[:images]
+        strips.append(Strip(text, [_glowing(maps, image, unit, 112 * scale) for image in top]))
+    return sheet(strips, columns=columns, heading=heading, scale=scale)
+
+
+def strength(maps: dl.Maps, image: int, unit: int, size: tuple[int, int]) -> np.ndarray:
+    """One map at this size, from 0 at its lowest to 1 at its highest. A flat map is 1 everywhere."""
+    grid = maps[int(image), unit]
+    levels = (grid - grid.min()) / np.ptp(grid) if np.ptp(grid) else np.ones_like(grid)
+    return geometry_of(maps, size).upsample(levels).clip(0, 1)
+
+
+def _glowing(maps: dl.Maps, image: int, unit: int, side: int) -> Image.Image:
+    return glow(maps.concepts.image(image), strength(maps, image, unit, (56, 56)), side)
+
+
+def _one_map(maps: Any, image: int, unit: int) -> np.ndarray:
+    """From anything that can be sliced by image."""
+    return np.atleast_2d(read_block(maps, range(image, image + 1))[0, unit])
+
+
+def require_source(maps: Any, result: dl.Dissection) -> None:
+    unit = int(np.argmax(result.top.peaks[:, 0]))
+    if maps is not None and not (
+        tuple(maps.shape[:2]) == (result.counts.images, result.counts.units)
+        and np.isclose(_one_map(maps, result.top.images[unit, 0], unit).max(), result.top.peaks[unit, 0], rtol=0.01)
+    ):
+        raise dl.InputError(f"These are not the maps that {result.layer} was dissected from. Give those.")
 
 
 def _overlap(image: np.ndarray, fired: np.ndarray, truth: np.ndarray, side: int = 148) -> tuple[Image.Image, str]:
@@ -122,7 +185,7 @@ def _overlap(image: np.ndarray, fired: np.ndarray, truth: np.ndarray, side: int 
 
 
 def overlap_sheet(
-    result: Dissection, maps: Any, unit: int, concept: str, concepts: ConceptSet, count: int
+    result: dl.Dissection, maps: Any, unit: int, concept: str, concepts: dl.ConceptSet, count: int
 ) -> Image.Image:
     """Only images that the IoU counts are shown."""
     concept = concept if concept in result.iou else concepts.find(concept)
@@ -132,7 +195,7 @@ def overlap_sheet(
     counted = top[result.counts.present[top, result.counts.category[column]]]
 
     def tile(image: int) -> tuple[Image.Image, str]:
-        fired = result.geometry.upsample(one_map(maps, image, unit)) > result.thresholds[unit]
+        fired = result.geometry.upsample(_one_map(maps, image, unit)) > result.thresholds[unit]
         return _overlap(concepts.image(image), fired, concepts.masks(image).get(concept, np.zeros_like(fired)))
 
     heading = f"Unit {unit} and {plain(concept, category)}: IoU {result.iou[concept][unit]:.3f}. "
@@ -145,10 +208,10 @@ def overlap_sheet(
 
 def show_method() -> Image.Image:
     """Draw the steps of Network Dissection, for a made-up unit that responds to purple, on the teaching set."""
-    concepts = load_concepts("demo", count=100)
+    concepts = dl.load_concepts("demo", count=100)
     purple = (np.exp(-np.square((concepts.image(i) - np.array([90, 40, 150])) / 50).sum(-1)) for i in range(100))
     maps = np.array([each.reshape(1, 14, 16, 14, 16).mean((2, 4)) for each in purple], np.float32)
-    result, strips = dissect_maps(maps, concepts, quantile=0.02), list[Strip]()
+    result, strips = dl.dissect_maps(maps, concepts, quantile=0.02), list[Strip]()
     label, iou, threshold = result.units.loc[0, ["label", "iou", "threshold"]]
     for image, fired in zip(result.top.images[0, :2], result.top_masks(0), strict=False):
         pixels, truth = concepts.image(image), concepts.masks(image)[label]
@@ -161,46 +224,77 @@ def show_method() -> Image.Image:
             (_overlap(pixels, fired, truth, 180)[0], "5. Their overlap, in white"),
         ]
         strips.append(Strip("", tiles))
-    heading = (
-        f"Over all the images, this unit overlaps best with “{plain(label)}” (score {iou:.2f}), so that is its label."
-    )
-    return sheet(strips, heading=heading)
+    heading = f"Over all the images, this unit overlaps best with “{plain(label)}” (score {iou:.2f})"
+    return sheet(strips, heading=f"{heading}, so that is its label.")
 
 
-def show_grids(grids: Mapping[str, np.ndarray], *, ax: Axes | Sequence[Axes] | None = None) -> Figure:
-    """Draw small arrays side by side with their values written in, for cases that are worked by hand.
+def show_decision(
+    result: dl.Dissection,
+    photograph: str | Path | BinaryIO | np.ndarray,
+    *,
+    output: int | str | None = None,
+    names: pd.DataFrame | None = None,
+    count: int = 5,
+    network: Model | None = None,
+    device: Device = None,
+    scale: int = 1,
+) -> Image.Image:
+    """Draw a network's answer to one photograph, and the units that add most to it, each lit where it fires.
+
+    A unit that stays under its threshold is drawn as a heat map. A label below the cut has a question mark.
 
     Args:
-        grids: Arrays of shape (height, width), by title.
-        ax: Matplotlib axes for each array, or one that they share. By default, those of a new figure.
+        result: A `Dissection`, which gives the layer, the thresholds and the labels.
+        photograph: An image file, or uint8 RGB of shape (height, width, 3).
+        output: An output's number or class name, to explain that one in place of the network's answer.
+        names: The layer's table of `name_units`. The names that it explains take the place of labels.
+        count: The number of units.
+        network: The network that was dissected. By default it is loaded again from the name in the result.
+        device: A torch device. By default, CUDA where there is one.
+        scale: How many times as many pixels to draw in each direction. 3 is enough for print.
     """
-    count = len(grids)
-    if isinstance(ax, Axes):
-        ax.set_axis_off()
-        ax = [ax.inset_axes((place / count, 0, 0.9 / count, 1)) for place in range(count)]
-    new = Figure(figsize=(2.3 * count, 2.6), layout="constrained")
-    for axes, (title, grid) in zip(
-        new.subplots(1, count, squeeze=False)[0] if ax is None else ax, grids.items(), strict=True
-    ):
-        values = np.asarray(grid, float)
-        top = max(values.max(), 1e-9)
-        axes.pcolormesh(
-            values, cmap="Blues", vmin=min(0, values.min()), vmax=1.15 * top, edgecolor="#d5dbe1", linewidth=0.5
-        )
-        for (y, x), value in np.ndenumerate(values if np.asarray(grid).dtype != bool else []):
-            color = "white" if value > 0.6 * top else "black"
-            axes.text(
-                x + 0.5,
-                y + 0.5,
-                f"{value:.2g}",
-                ha="center",
-                va="center",
-                color=color,
-                fontsize=min(10, 50 / len(values)),
-            )
-        axes.set(xticks=[], yticks=[], aspect=1, ylim=(len(values), 0))
-        axes.set_title(title, fontsize=10)
-    cells = [
-        (title, *place, value) for title, grid in grids.items() for place, value in np.ndenumerate(1 * np.asarray(grid))
-    ]
-    return finished(axes, pd.DataFrame(cells, columns=["grid", "row", "column", "value"]))
+    check_scale(scale)
+    side = 148 * scale
+    if result.settings.get("changes"):
+        raise dl.InputError(f"The units of this {result.layer} are not the network's own. Dissect the layer as it is.")
+    read, picture, units = PhotographReader(result, network, device), as_picture(photograph), result.units
+    effects = dl.unit_effects(
+        read.network, read.pixels(picture), layer=read.layers[0].name, output=output, device=device
+    )
+    maps, pixels = read.maps(picture), scaled(np.asarray(picture), side)
+    strips = [Strip("the photograph", [Image.fromarray(pixels)], GREY)]
+    for unit, effect in effects.query("exact")["effect"].nlargest(count).items():
+        label, category, iou, threshold = units.loc[unit, ["label", "category", "iou", "threshold"]]
+        phrase = "no label" if pd.isna(label) else plain(label, category) + "?" * int(iou <= CUT)
+        phrase = names["phrase"][unit] if names is not None and names["explained"][unit] else phrase
+        large = result.geometry.upsample(maps[unit])
+        warmth = ((large - maps[unit].min()) / (np.ptp(maps[unit]) or 1)).clip(0, 1)
+        tile = highlight(pixels, large > threshold, side) if large.max() > threshold else glow(pixels, warmth, side)
+        strips.append(Strip(phrase, [(tile, f"unit {unit}: {effect:+.2f}")], GREY))
+    name = effects.attrs["name"]
+    name = f"output {name}" if name.isdecimal() else f"“{name}”"
+    heading = f"{'The answer is ' * (output is None)}{name}. These units of {result.layer} add most to its raw output."
+    return sheet(strips, columns=6, heading=heading, scale=scale)
+
+
+def show_changes(
+    changes: pd.DataFrame, maps_a: dl.Maps, maps_b: dl.Maps, *, count: int = 2, scale: int = 1
+) -> Image.Image:
+    """Draw some detectors of each kind of change: on the left the unit before, and on the right its match after.
+
+    Args:
+        changes: The table of `unit_changes`.
+        maps_a: The `Maps` from before.
+        maps_b: The `Maps` from after.
+        count: The number of pairs of each kind.
+        scale: How many times as many pixels to draw in each direction. 3 is enough for print.
+    """
+    clear = changes[changes["change"] != "unclear"].drop_duplicates(["change", "label_before"])
+    units, titles = [], []
+    for row in clear.groupby("change", observed=True).head(count).itertuples():
+        sides = (maps_a, row.unit, f"{row.change}: unit"), (maps_b, row.match, f"r = {row.correlation:.2f} with unit")
+        for maps, unit, start in sides:
+            label, category, iou = maps.dissection.units.loc[unit, ["label", "category", "iou"]]
+            units.append((maps.dissection, unit))
+            titles.append(f"{start} {unit}, {'no label' if pd.isna(label) else plain(label, category)}, IoU {iou:.3f}")
+    return show_units(units, titles=titles, heading="Before, and after" * bool(units), scale=scale)

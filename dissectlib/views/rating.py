@@ -10,11 +10,10 @@ from PIL import Image
 
 from dissectlib import cache, outputs
 from dissectlib.errors import InputError
-from dissectlib.progress import track
-from dissectlib.study.design import Study, opaque
-from dissectlib.study.key import KEY, read_key
+from dissectlib.loops import track
+from dissectlib.study.design import KEY, Study, opaque, read_key
 from dissectlib.tables import read_table, write_table
-from dissectlib.views.controls import Explorer
+from dissectlib.views.explorer import Explorer
 from dissectlib.views.pages import write_page
 from dissectlib.views.pictures import Strip, highlight, jpeg, sheet
 
@@ -25,11 +24,9 @@ _INSTRUCTIONS = {
 
 
 def _question(phrase: str) -> str:
-    return (
-        f"Does “{phrase}” describe most of the lit parts?"
-        if phrase
-        else "What do most of the lit parts have in common?"
-    )
+    if phrase:
+        return f"Does “{phrase}” describe most of the lit parts?"
+    return "What do most of the lit parts have in common?"
 
 
 def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Path:
@@ -45,30 +42,27 @@ def export_study(study: Study, folder: str | Path, *, base_url: str = "") -> Pat
         The path of the raters' page.
     """
     folder = Path(folder).absolute()
-    outputs.check(folder, "study", [KEY, "raters/rate.html", "raters/items.csv", "raters/tasks.json"])
-    if (folder / KEY).exists():
+    outputs.check(folder, "study", [KEY.name, "raters/rate.html", "raters/items.csv", "raters/tasks.json"])
+    if (folder / KEY.name).exists():
         if (key := read_key(folder))["id"] != study.id:
             raise InputError(f"{folder} already holds another study, whose answers need its key. Choose a new folder.")
         study.secret, study.items = key["secret"], key["items"]
     with outputs.writing(folder, "study") as draft:
-        raters, rows, page = cache.make_folder(draft / "raters" / "pictures").parent, [], []
+        raters, rows, tasks, page = cache.make_folder(draft / "raters" / "pictures").parent, [], [], []
         for item in track(study.items, "Drawing items"):
             tiles = [highlight(image, mask, 152) for image, mask in study.patches(item)]
             picture = jpeg(sheet([Strip("", tiles[start : start + 5]) for start in range(0, len(tiles), 5)]), 80)
             (raters / "pictures" / (file := f"{item['item']}.jpg")).write_bytes(picture)
             shown = {"item": item["item"], "question": _question(item["phrase"])}
-            rows.append(shown | {"image_url": f"{base_url.rstrip('/') or 'pictures'}/{file}"})
+            rows.append(shown | {"image_url": (url := f"{base_url.rstrip('/') or 'pictures'}/{file}")})
+            tasks.append({"data": shown | {"image": url if base_url else f"/data/local-files/?d={url}"}})
             page.append(shown | {"pictures": [base64.b64encode(jpeg(tile, 80)).decode() for tile in tiles]})
         data = {"id": opaque(study.secret, "study"), "task": study.task, "items": page}
         write_page(raters / "rate.html", "rate.html", data=data, instruction=_INSTRUCTIONS[study.task])
         write_table(pd.DataFrame(rows), raters / "items.csv")
-        served = "" if base_url else "/data/local-files/?d="
-        tasks = [
-            {"data": {"item": r["item"], "question": r["question"], "image": served + r["image_url"]}} for r in rows
-        ]
         (raters / "tasks.json").write_text(json.dumps(tasks, indent=1), encoding="utf-8")
         write_page(raters / "config.xml", "label-studio.xml", task=study.task)
-        (draft / KEY).write_text(json.dumps(study.key()), encoding="utf-8")
+        KEY.write(draft, study.key(), {})
     cache.make_folder(folder / "answers")
     return folder / "raters" / "rate.html"
 
@@ -86,9 +80,7 @@ def rating_form(folder: str | Path, *, rater: str = "reader") -> Explorer:
     outputs.require_ours(folder, [name := f"answers/{path.name}"])
     saved = read_table(path, ["item", "answer"]) if path.exists() else {"item": [], "answer": []}
     answers = dict(zip(saved["item"], saved["answer"], strict=True))
-    number = ipywidgets.BoundedIntText(
-        min(len(answers) + 1, len(items)), min=1, max=len(items), layout={"width": "11em"}
-    )
+    number = ipywidgets.BoundedIntText(len(answers) + 1, min=1, max=len(items), layout={"width": "11em"})
 
     def record(answer: str) -> None:
         answers[items[number.value - 1]["item"]] = answer
@@ -100,10 +92,8 @@ def rating_form(folder: str | Path, *, rater: str = "reader") -> Explorer:
 
     def draw(item: int, **_typed: str) -> Image.Image:
         shown = items[item - 1]
+        heading = f"{len(answers)} of {len(items)} answered. Your answer here: {answers.get(shown['item'], 'none yet')}"
         with Image.open(folder / "raters" / "pictures" / f"{shown['item']}.jpg") as picture:
-            heading = (
-                f"{len(answers)} of {len(items)} answered. Your answer here: {answers.get(shown['item'], 'none yet')}"
-            )
             return sheet([Strip(_question(shown["phrase"]), [picture])], heading=heading)
 
     controls: dict[str, ipywidgets.Widget] = {}

@@ -12,12 +12,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.dissection.result import Dissection
-from dissectlib.maps.maps import Maps
-from dissectlib.progress import track
-from dissectlib.threads import threaded
-from dissectlib.views.heat import strength
+import dissectlib as dl
+from dissectlib.loops import threaded, track
+from dissectlib.views.galleries import strength
 from dissectlib.views.pictures import jpeg, scaled
 
 PICTURES = "report_files"
@@ -26,7 +23,7 @@ _BATCH = 32  # units or images in one script
 
 
 def write_pictures(
-    folder: Path, concepts: ConceptSet, layers: Sequence[tuple[Dissection, list[int], Maps | None]]
+    folder: Path, concepts: dl.ConceptSet, layers: Sequence[tuple[dl.Dissection, list[int], dl.Maps | None]]
 ) -> dict[str, Any]:
     """Each layer comes with its units in the order in which they are stored. Returns what the page must know."""
     step = -(-max(concepts.mask_size) // 112)
@@ -52,15 +49,11 @@ def write_pictures(
     list(track(map(write_units, jobs), "Writing masks", len(jobs)))
     list(track(threaded(write_images, batches), "Writing pictures", len(batches)))
     shape = [-(-length // step) for length in concepts.mask_size]
-    return {
-        "folder": PICTURES,
-        "batch": _BATCH,
-        "shape": shape,
-        "ratio": concepts.image_size[1] / concepts.image_size[0],
-    }
+    height, width = concepts.image_size
+    return {"folder": PICTURES, "batch": _BATCH, "shape": shape, "ratio": width / height}
 
 
-def _concepts_by_image(results: Sequence[Dissection]) -> dict[int, set[int]]:
+def _concepts_by_image(results: Sequence[dl.Dissection]) -> dict[int, set[int]]:
     """The images on the cards, each with the concepts that such a card may be about."""
     wanted: dict[int, set[int]] = defaultdict(set)
     for result in results:
@@ -75,7 +68,7 @@ def _concepts_by_image(results: Sequence[Dissection]) -> dict[int, set[int]]:
     return dict(wanted)
 
 
-def _unit_masks(result: Dissection, unit: int, maps: Maps | None, step: int) -> list[str]:
+def _unit_masks(result: dl.Dissection, unit: int, maps: dl.Maps | None, step: int) -> list[str]:
     masks = zip(result.top.images[unit], result.top_masks(unit)[:SHOWN, ::step, ::step], strict=False)
     return [_runs(mask) if maps is None or mask.any() else _heat(maps, image, unit) for image, mask in masks]
 
@@ -85,7 +78,7 @@ def _write_script(folder: Path, name: str, content: object) -> None:
     (folder / f"{name}.js").write_text(f'deliver("{name}", {text});\n', encoding="utf-8")
 
 
-def _heat(maps: Maps, image: int, unit: int) -> str:
+def _heat(maps: dl.Maps, image: int, unit: int) -> str:
     """A digit for each of 14 × 14 places, behind a ~ that tells it from a mask."""
     return "~" + "".join(map(str, (9 * strength(maps, image, unit, (14, 14))).round().astype(int).ravel()))
 

@@ -1,7 +1,9 @@
 """The notebooks' interactive views."""
 
 import functools
+import io
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import ipywidgets
@@ -9,19 +11,20 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from dissectlib.concepts.conceptset import ConceptSet
+import dissectlib as dl
 from dissectlib.concepts.names import plain, resolve
-from dissectlib.counting.blocks import blockwise
+from dissectlib.concepts.pictures import read_photograph
+from dissectlib.counting.scores import CUT, check_cut
 from dissectlib.counting.thresholds import rank_of_threshold
-from dissectlib.dissection.given import maps_geometry
-from dissectlib.dissection.result import Dissection
-from dissectlib.dissection.scores import CUT, check_cut
-from dissectlib.errors import InputError, nearest
-from dissectlib.maps.rotation import Rotation
+from dissectlib.effects.firing import PhotographReader
+from dissectlib.errors import nearest
+from dissectlib.maps.maps import geometry_of
+from dissectlib.naming.encoder import SIGLIP
+from dissectlib.networks.devices import Device
+from dissectlib.networks.loading import Model
 from dissectlib.views.charts import GREY, category_color, in_order
-from dissectlib.views.controls import Explorer, Pager, choice, slider
-from dissectlib.views.galleries import overlap_sheet, unit_strip
-from dissectlib.views.heat import require_source
+from dissectlib.views.explorer import Explorer, Pager, slider
+from dissectlib.views.galleries import Gallery, overlap_sheet, require_source, show_heat_maps
 from dissectlib.views.pictures import Strip, heat, highlight, scaled, sheet
 
 
@@ -30,18 +33,7 @@ def _threshold(values: np.ndarray, quantile: float) -> float:
     return float(np.partition(values, -rank, axis=None)[-rank])
 
 
-def _own_sets(results: Mapping[str, Dissection], concepts: ConceptSet | None) -> dict[str, ConceptSet]:
-    """The set that each result was computed on. The one that is given must be that of some result."""
-    marks = {name: str(result.settings["data"]["fingerprint"]) for name, result in results.items()}
-    is_used = isinstance(concepts, ConceptSet) and concepts.fingerprint() in marks.values()
-    sets = {concepts.fingerprint(): concepts} if concepts and is_used else {}
-    for name, mark in marks.items():
-        if mark not in sets:
-            sets[mark] = results[name].photographs(None if is_used else concepts)
-    return {name: sets[mark] for name, mark in marks.items()}
-
-
-def concept_browser(concepts: ConceptSet) -> Explorer:
+def concept_browser(concepts: dl.ConceptSet) -> Explorer:
     """Browse a set's concepts and their masks.
 
     Args:
@@ -56,16 +48,15 @@ def concept_browser(concepts: ConceptSet) -> Explorer:
         images = areas.loc[areas["concept"] == concept, "image"]
         if concept is None:
             return sheet([], heading=f"{concepts.name} has no concepts.")
-        tiles = [
-            (highlight(concepts.image(i), concepts.masks(i)[concept], 148), f"image {i}") for i in pager.rows(images)
-        ]
+        shown = pager.rows(images)
+        tiles = [(highlight(concepts.image(i), concepts.masks(i)[concept], 148), f"image {i}") for i in shown]
         title = f"{plain(concept, names[concept])}: in {len(images):,} images"
         return sheet([Strip(title, tiles, category_color(names[concept]))])
 
-    return Explorer("Concept browser", draw, concept=choice(options), page=pager)
+    return Explorer("Concept browser", draw, concept=options, page=pager)
 
 
-def threshold_explorer(maps: Any, concepts: ConceptSet, *, unit: int = 0, quantile: float = 0.005) -> Explorer:
+def threshold_explorer(maps: Any, concepts: dl.ConceptSet, *, unit: int = 0, quantile: float = 0.005) -> Explorer:
     """Pick a unit and one of its top images, and see its mask change as you drag the quantile.
 
     Args:
@@ -74,38 +65,31 @@ def threshold_explorer(maps: Any, concepts: ConceptSet, *, unit: int = 0, quanti
         unit: The unit shown at first.
         quantile: The share of its activations that lie above the threshold at first.
     """
-    geometry = maps_geometry(maps, concepts.mask_size)
-    own = functools.lru_cache(1)(lambda unit: blockwise(maps, lambda block: block[:, unit]))
+    geometry = geometry_of(maps, concepts.mask_size)
+    own = functools.lru_cache(1)(lambda unit: dl.blockwise(maps, lambda block: block[:, unit]))
 
     def draw(unit: int, rank: int, quantile: float) -> Image.Image:
         values = own(unit)
         position = int(np.argsort(-values.max((1, 2)), kind="stable")[rank - 1])
         image, threshold = concepts.image(position), _threshold(values, quantile)
         photograph, mask = Image.fromarray(scaled(image, 224)), geometry.upsample(values[position]) > threshold
+        cells, above = heat(values[position], values.min(), values.max(), photograph), (values > threshold).mean()
         tiles = [
             (photograph, f"image {position}"),
-            (
-                heat(values[position], values.min(), values.max(), photograph),
-                f"its map, peaking at {values[position].max():.3g}",
-            ),
+            (cells, f"its map, peaking at {values[position].max():.3g}"),
             (highlight(image, mask, 224), f"above T: {mask.mean():.1%} of the image"),
         ]
-        above = (values > threshold).mean()
-        ties = f" ({quantile:.2%} were asked for, but many equal T)" * bool(
-            (values == threshold).sum() > 1 and above < 0.98 * quantile
-        )
-        return sheet(
-            [Strip(f"Unit {unit}: {above:.2%} of its activations lie above T = {threshold:.3g}{ties}", tiles)],
-            least_width=720,
-        )
+        title = f"Unit {unit}: {above:.2%} of its activations lie above T = {threshold:.3g}"
+        if (values == threshold).sum() > 1 and above < 0.98 * quantile:
+            title += f" ({quantile:.2%} were asked for, but many equal T)"
+        return sheet([Strip(title, tiles)], least_width=720)
 
     share = ipywidgets.FloatLogSlider(quantile, min=-4, max=-0.3, step=0.05, readout_format=".4f")
-    return Explorer(
-        "Threshold explorer", draw, unit=slider(maps.shape[1], unit), rank=slider(len(concepts), 1, 1), quantile=share
-    )
+    units, ranks = slider(maps.shape[1], unit), slider(len(concepts), 1, 1)
+    return Explorer("Threshold explorer", draw, unit=units, rank=ranks, quantile=share)
 
 
-def overlap_explorer(result: Dissection, maps: Any, *, concepts: ConceptSet | None = None) -> Explorer:
+def overlap_explorer(result: dl.Dissection, maps: Any, *, concepts: dl.ConceptSet | None = None) -> Explorer:
     """Paint the intersection and the union of any unit with any concept.
 
     Args:
@@ -121,13 +105,11 @@ def overlap_explorer(result: Dissection, maps: Any, *, concepts: ConceptSet | No
         return overlap_sheet(result, maps, unit, concept or names[best[unit]], photographs, 6)
 
     options = [("the unit's label", ""), *((name, name) for name in sorted(names))]
-    return Explorer(
-        "Overlap explorer", draw, unit=slider(len(best), result.units["iou"].idxmax()), concept=choice(options)
-    )
+    return Explorer("Overlap explorer", draw, unit=slider(len(best), result.units["iou"].idxmax()), concept=options)
 
 
 def unit_browser(
-    results: Mapping[str, Dissection], *, concepts: ConceptSet | None = None, cut: float = CUT
+    results: Mapping[str, dl.Dissection], *, concepts: dl.ConceptSet | None = None, cut: float = CUT
 ) -> Explorer:
     """Search and filter the units of some layers, and move the IoU cut.
 
@@ -137,36 +119,26 @@ def unit_browser(
         cut: The IoU above which a unit is a detector, from 0 to 1.
     """
     check_cut(cut)
-    sets = _own_sets(results, concepts)
-    known = {name: (result.units, sets[name]) for name, result in results.items()}
-    pager = Pager()
+    gallery, pager = Gallery(results.values(), concepts), Pager()
 
     def draw(layer: str, search: str, category: str, cut: float, page: int) -> Image.Image:
-        units, photographs = known[layer]
-        wanted = search.strip().lower()
-        fits = [
-            wanted in plain(label, "").lower() or wanted == str(unit)
-            for unit, label in units["label"].fillna("").items()
-        ]
-        found = units[np.array(fits) & (units["iou"] > cut) & ((units["category"] == category) | (category == "all"))]
+        units, wanted = results[layer].units, search.strip().lower()
+        fits = units["label"].fillna("").map(lambda label: wanted in plain(label, "").lower())
+        fits |= units.index.map(str) == wanted
+        found = units[fits & (units["iou"] > cut) & ((units["category"] == category) | (category == "all"))]
         shown = pager.rows(found.sort_values("iou", ascending=False)).index
-        strips = [unit_strip(results[layer], units, unit, photographs, 4) for unit in shown]
+        strips = [gallery.strip(results[layer], unit) for unit in shown]
         return sheet(strips, columns=2, heading=f"{len(found):,} of {len(units):,} units match")
 
+    layer = ipywidgets.Dropdown(options=list(results), value=list(results)[-1])
+    search = ipywidgets.Text(placeholder="a label, or a unit's number")
     categories = ["all", *in_order([name for result in results.values() for name in result.categories])]
-    return Explorer(
-        "Unit browser",
-        draw,
-        layer=choice(results, list(results)[-1]),
-        search=ipywidgets.Text(placeholder="a label, or a unit's number"),
-        category=choice(categories),
-        cut=ipywidgets.FloatSlider(cut, min=0, max=max(0.4, cut), step=0.001, readout_format=".3f"),
-        page=pager,
-    )
+    level = ipywidgets.FloatSlider(cut, min=0, max=max(0.4, cut), step=0.001, readout_format=".3f")
+    return Explorer("Unit browser", draw, layer=layer, search=search, category=categories, cut=level, page=pager)
 
 
 def rotation_explorer(
-    maps: Any, rotation: Rotation, concepts: ConceptSet, *, unit: int = 0, quantile: float = 0.005
+    maps: Any, rotation: dl.Rotation, concepts: dl.ConceptSet, *, unit: int = 0, quantile: float = 0.005
 ) -> Explorer:
     """See a unit's top images change as you drag α, the fraction of a rotation.
 
@@ -177,26 +149,24 @@ def rotation_explorer(
         unit: The unit shown at first.
         quantile: The share of its activations that lie above the threshold.
     """
-    geometry = maps_geometry(maps, concepts.mask_size)
+    geometry = geometry_of(maps, concepts.mask_size)
 
     def draw(unit: int, alpha: float) -> Image.Image:
         row = rotation.power(alpha)[unit].astype(np.float32)
-        values = blockwise(
-            maps, lambda block: (row @ block.reshape(len(block), len(row), -1)).reshape(-1, *block.shape[2:])
-        )
+        values = dl.blockwise(maps, lambda block: np.einsum("u,iuhw->ihw", row, block))
         threshold, images = _threshold(values, quantile), np.argsort(-values.max((1, 2)), kind="stable")[:8]
         tiles = [highlight(concepts.image(image), geometry.upsample(values[image]) > threshold) for image in images]
         return sheet([Strip(f"Unit {unit} at α = {alpha:.2f}: cosine {row[unit]:.2f} with its original axis", tiles)])
 
     alpha = ipywidgets.FloatSlider(0, min=0, max=1, step=0.05, description="α")
-    return Explorer("Rotation explorer", draw, unit=slider(maps.shape[1], unit), alpha=alpha)
+    return Explorer("dl.Rotation explorer", draw, unit=slider(maps.shape[1], unit), alpha=alpha)
 
 
 def detector_finder(
-    results: Mapping[str, Dissection],
+    results: Mapping[str, dl.Dissection],
     *,
     concept: str | None = None,
-    concepts: ConceptSet | None = None,
+    concepts: dl.ConceptSet | None = None,
     cut: float = CUT,
 ) -> Explorer:
     """Pick a concept, and see its best unit in each of several layers or networks.
@@ -208,26 +178,24 @@ def detector_finder(
         cut: The IoU above which a unit is a detector, from 0 to 1.
     """
     check_cut(cut)
-    sets, tables = _own_sets(results, concepts), {name: (r.units, r.iou) for name, r in results.items()}
-    options = sorted({name for _, iou in tables.values() for name in iou.columns})
+    gallery, scores = Gallery(results.values(), concepts), {name: result.iou for name, result in results.items()}
+    options = sorted({name for iou in scores.values() for name in iou.columns})
+
+    def strip(name: str, concept: str) -> Strip:
+        if concept not in scores[name]:
+            return Strip(f"not in its set: {name}", [], GREY)
+        unit, score = scores[name][concept].idxmax(), scores[name][concept].max()
+        found = gallery.strip(results[name], unit, f"IoU {score:.2f}, unit {unit}: {name}", 2, 136)
+        return found if score > cut and results[name].units["label"][unit] == concept else found._replace(color=GREY)
 
     def draw(concept: str) -> Image.Image:
-        strips = []
-        for name, (units, iou) in tables.items():
-            if concept not in iou:
-                strips.append(Strip(f"not in its set: {name}", [], GREY))
-                continue
-            unit, score = iou[concept].idxmax(), iou[concept].max()
-            strip = unit_strip(results[name], units, unit, sets[name], 2, f"IoU {score:.2f}, unit {unit}: {name}", 136)
-            strips.append(strip if score > cut and units["label"][unit] == concept else strip._replace(color=GREY))
-        return sheet(strips, columns=4)
+        return sheet([strip(name, concept) for name in results], columns=4)
 
-    return Explorer(
-        "Detector finder", draw, concept=choice(options, concept and resolve(concept, options, "These results' set"))
-    )
+    first = resolve(concept, options, "These results' set") if concept else options[0]
+    return Explorer("Detector finder", draw, concept=ipywidgets.Dropdown(options=options, value=first))
 
 
-def word_finder(result: Dissection, names: pd.DataFrame, *, concepts: ConceptSet | None = None) -> Explorer:
+def word_finder(result: dl.Dissection, names: pd.DataFrame, *, concepts: dl.ConceptSet | None = None) -> Explorer:
     """Type a word, and see the filters that have it among their words.
 
     Args:
@@ -235,30 +203,27 @@ def word_finder(result: Dissection, names: pd.DataFrame, *, concepts: ConceptSet
         names: The table of `Explainer.explain`.
         concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
     """
-    photographs, units = result.photographs(concepts), result.units
+    gallery, pager = Gallery([result], concepts), Pager()
     places = names["words"].explode().dropna().rename("word").to_frame()
     places["place"] = places.groupby(level=0).cumcount()
-    pager = Pager()
 
     def draw(word: str, page: int) -> Image.Image:
         found = places[places["word"] == " ".join(word.lower().split())].sort_values("place", kind="stable")
         if found.empty:
-            raise InputError(f"No filter has the word {word!r}. The nearest are: {nearest(word, set(places['word']))}.")
+            raise dl.InputError(f"No filter has {word!r}. The nearest words are: {nearest(word, set(places['word']))}.")
         titles = {unit: f"unit {unit}: {', '.join(names['words'][unit][:5])}" for unit in pager.rows(found).index}
-        return sheet(
-            [unit_strip(result, units, unit, photographs, 4, title) for unit, title in titles.items()], columns=2
-        )
+        return sheet([gallery.strip(result, unit, title) for unit, title in titles.items()], columns=2)
 
     word = ipywidgets.Text(next(iter(names["word"].mode()), ""))
     return Explorer("Word finder", draw, word=word, page=pager)
 
 
 def group_browser(
-    result: Dissection,
+    result: dl.Dissection,
     filters: pd.DataFrame,
     names: pd.DataFrame,
     *,
-    concepts: ConceptSet | None = None,
+    concepts: dl.ConceptSet | None = None,
     caveat: str = "",
 ) -> Explorer:
     """Browse the filters that separate two groups of images.
@@ -270,8 +235,7 @@ def group_browser(
         concepts: The set with the photographs. By default it is loaded from where the result says that it lies.
         caveat: A line to show above the pictures.
     """
-    photographs, units = result.photographs(concepts), result.units
-    pager = Pager()
+    gallery, pager = Gallery([result], concepts), Pager()
 
     def draw(favours: str, page: int) -> Image.Image:
         strips = []
@@ -279,7 +243,82 @@ def group_browser(
             rates = f"{row['first_rate']:.0%} against {row['second_rate']:.0%}"
             doubt = "" if row["reported"] else " (may be chance)"
             title = f"unit {unit}, {rates}{doubt}: {', '.join(names['words'][unit][:3])}"
-            strips.append(unit_strip(result, units, unit, photographs, 4, title))
+            strips.append(gallery.strip(result, unit, title))
         return sheet(strips, columns=2, heading=caveat)
 
-    return Explorer("Group browser", draw, favours=choice(sorted(set(filters["favours"]))), page=pager)
+    return Explorer("Group browser", draw, favours=sorted(set(filters["favours"])), page=pager)
+
+
+def phrase_finder(maps: dl.Maps, *, phrase: str = "stripes", encoder: str | Path = SIGLIP) -> Explorer:
+    """Type any phrase and press Enter, to see the units that answer to it.
+
+    Args:
+        maps: The `Maps` of a layer.
+        phrase: The phrase to start with.
+        encoder: The name or folder of a CLIP or SigLIP model on Hugging Face.
+    """
+
+    def draw(phrase: str) -> Image.Image:
+        if not phrase.strip():
+            raise dl.InputError("Type a phrase, and press Enter.")
+        found = dl.search_units(maps, phrase, encoder=encoder)
+        best = found[found["answers"]].head(6)
+        count, chance = found["answers"].sum(), found["chance"].iloc[0]
+        heading = f"{count} units answer to “{phrase}” beyond chance (r = {chance:.2f})"
+        titles = [f"unit {unit}: r = {correlation:.2f}" for unit, correlation in best["correlation"].items()]
+        return show_heat_maps(maps, list(best.index), titles=titles, heading=heading)
+
+    return Explorer("Phrase finder", draw, phrase=ipywidgets.Text(phrase, continuous_update=False))
+
+
+def photograph_explorer(
+    result: dl.Dissection,
+    *,
+    example: np.ndarray | None = None,
+    network: Model | None = None,
+    device: Device = None,
+    cut: float = CUT,
+) -> Explorer:
+    """Upload a photograph of up to 200 MB, and see which labelled units fire on it and where.
+
+    Args:
+        result: A `Dissection`, which gives the thresholds and the labels.
+        example: A photograph to show until then, as uint8 RGB of shape (height, width, 3).
+        network: The network that was dissected. By default it is loaded again from the name in the result.
+        device: A torch device. By default, CUDA where there is one.
+        cut: The IoU above which a unit is a detector, from 0 to 1.
+    """
+    check_cut(cut)
+    read = PhotographReader(result, network, device)
+
+    def draw(upload: tuple[dict[str, Any], ...]) -> Image.Image:
+        if upload:
+            name = upload[0]["name"]
+            photograph = read_photograph(_Upload(upload[0]["content"], name))[0]
+        elif example is None:
+            return sheet([], heading="Upload a photograph.")
+        else:
+            name, photograph = "an example", Image.fromarray(example)
+        fired = read(photograph, cut)
+        photograph.thumbnail((512, 512))
+        pixels, widest = np.asarray(photograph), fired.drop_duplicates("label")
+        tiles = [
+            (highlight(pixels, row["mask"], 148), f"{plain(row['label'], row['category'])} (unit {unit})")
+            for unit, row in widest.head(5).iterrows()
+        ]
+        title = f"{len(fired)} detectors of {result.layer} fire (IoU > {cut:g})"
+        title += f". Shown is the widest of each label, for {len(tiles)} of their {len(widest)} labels" * bool(tiles)
+        return sheet([Strip(title, [(Image.fromarray(scaled(pixels, 148)), name), *tiles])], least_width=720)
+
+    return Explorer("Photograph explorer", draw, upload=ipywidgets.FileUpload(accept="image/*", description="Upload"))
+
+
+class _Upload(io.BytesIO):
+    """Bytes that messages can name."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        super().__init__(content)
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,84 +1,79 @@
-"""Executing one notebook, and writing its page."""
+"""Executing notebooks, and writing their pages."""
 
 import logging
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
 from typing import Any
 
 import nbformat
+import papermill
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
 
 from dissectlib import cache
 from dissectlib.errors import EncoderUnavailable, InputError, RunFailed
-from dissectlib.views.notebook_pages import write_notebook_page
+from dissectlib.views.pages import write_notebook_page
 from dissectlib.workbook.folder import RunFolder
 from dissectlib.workbook.notebooks import normalise
 from dissectlib.workbook.presets import Job
 
-
-def execute(job: Job, folder: RunFolder, started: str) -> None:
-    from nbclient.exceptions import DeadKernelError
-    from papermill import PapermillExecutionError
-
-    # Progress bars of the kernel reach a terminal as text.
-    os.environ.setdefault("DISSECTLIB_PROGRESS", "text" if sys.stderr.isatty() else "0")
-    # Or glibc would hand each batch's memory back to the system, and wait for it to be cleared again.
-    for name in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
-        os.environ.setdefault(name, str(1 << 28))
-    for noisy in ("papermill", "traitlets"):
-        logging.getLogger(noisy).setLevel(logging.CRITICAL)
-    name, note = f"notebooks/{job.notebook.path.stem}", f"Started {started}, and not finished"
-    source = nbformat.read(job.notebook.path, 4)
-    for cell in (cell for cell in source.cells if cell.cell_type == "code"):
-        cell.outputs = []  # or a kernel that fails to start would leave the stored outputs as this run's
-    with cache.scratch() as scratch:
-        nbformat.write(source, target := scratch / job.notebook.path.name)
-        try:
-            _interruptibly(
-                target, job.parameters | ({"out": str(folder.path)} if "out" in job.notebook.defaults else {})
-            )
-            note = f"Run {started}"
-        except PapermillExecutionError as error:
-            if kind := {each.__name__: each for each in (InputError, EncoderUnavailable)}.get(error.ename):
-                raise kind(error.evalue) from None
-            cause = error.evalue.strip().partition("\n")[0]
-            raise RunFailed(
-                f"{target.name} failed with {error.ename}: {cause}. See {folder.path / name}.html"
-            ) from None
-        except DeadKernelError:
-            raise RunFailed(f"The kernel of {target.name} died, perhaps for lack of memory. Try a limit.") from None
-        finally:
-            if target.stat().st_size:  # a full disk leaves it empty, and has its own message
-                normalise(notebook := nbformat.read(target, 4))
-                with folder.writing() as draft:
-                    write_notebook_page(notebook, draft / f"{name}.html", job.notebook.title, note)
-                with folder.writing(job.notebook.path.stem) as draft:
-                    nbformat.write(notebook, cache.make_folder(draft / "notebooks") / target.name)
+# glibc would otherwise hand each batch's memory back to the system, and wait for it to be cleared again.
+_ENVIRONMENT = dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(1 << 28))
 
 
-def _interruptibly(target: Path, parameters: dict[str, Any]) -> None:
-    """Run papermill on a thread. On the main one it takes Ctrl-C for itself, and ends in a traceback."""
-    import papermill
-    from jupyter_client.manager import AsyncKernelManager
+class Kernels:
+    """Runs notebooks, and can stop them. Call it on a thread: on the main one, papermill takes Ctrl-C for itself."""
 
-    managers: list[Any] = []
+    def __init__(self, folder: RunFolder, *, share_cores: bool) -> None:
+        self.folder, self.stopped, self._managers = folder, False, list[Any]()
+        # Threads that wait must then sleep, or they take the other notebook's core.
+        self._environment = _ENVIRONMENT | ({"OMP_WAIT_POLICY": "PASSIVE"} if share_cores else {})
+        for noisy in ("papermill", "traitlets"):
+            logging.getLogger(noisy).setLevel(logging.CRITICAL)
 
-    class Manager(AsyncKernelManager):
-        def __init__(self, **options: Any) -> None:
-            super().__init__(**options)
-            managers.append(self)
+    def stop(self) -> None:
+        self.stopped = True
+        for manager in self._managers:
+            if process := getattr(manager.provisioner, "process", None):
+                process.kill()
 
-    # papermill fills `{name}` into paths, so a brace in the user's own must be doubled.
-    path = str(target).replace("{", "{{").replace("}", "}}")
-    options: dict[str, Any] = {"extra_arguments": ["--IPKernelApp.log_level=CRITICAL"], "stderr_file": sys.stderr}
-    options |= {"kernel_name": "python3", "progress_bar": False, "kernel_manager_class": Manager}
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(papermill.execute_notebook, path, path, parameters, **options)
-        try:
-            running.result()
-        finally:
-            while not wait([running], 0.1).done:
-                for manager in managers:
-                    if process := getattr(manager.provisioner, "process", None):
-                        process.kill()
+    def execute(self, job: Job, started: str) -> None:
+        name, note = f"notebooks/{job.notebook.path.stem}", f"Started {started}, and not finished"
+        source = nbformat.read(job.notebook.path, 4)
+        for cell in (cell for cell in source.cells if cell.cell_type == "code"):
+            cell.outputs = []  # or a kernel that fails to start would leave the stored outputs as this run's
+        with cache.scratch() as scratch:
+            nbformat.write(source, target := scratch / job.notebook.path.name)
+            try:
+                self._papermill(job, str(target))
+                note = f"Run {started}"
+            except papermill.PapermillExecutionError as error:
+                if kind := {each.__name__: each for each in (InputError, EncoderUnavailable)}.get(error.ename):
+                    raise kind(error.evalue) from None
+                cause, page = error.evalue.strip().partition("\n")[0], self.folder.path / f"{name}.html"
+                raise RunFailed(f"{target.name} failed with {error.ename}: {cause}. See {page}") from None
+            except DeadKernelError:
+                raise RunFailed(f"The kernel of {target.name} died, perhaps for lack of memory. Try a limit.") from None
+            finally:
+                if target.stat().st_size:  # a full disk leaves it empty, and has its own message
+                    normalise(notebook := nbformat.read(target, 4))
+                    with self.folder.writing() as draft:
+                        write_notebook_page(notebook, draft / f"{name}.html", job.notebook.title, note)
+                    with self.folder.writing(job.notebook.path.stem) as draft:
+                        nbformat.write(notebook, cache.make_folder(draft / "notebooks") / target.name)
+
+    def _papermill(self, job: Job, path: str) -> None:
+        # A kernel's progress bars reach a terminal as text, which has room for those of only one.
+        bars = {"DISSECTLIB_PROGRESS": "text" if sys.stderr.isatty() and not job.is_beside else "0"}
+        variables, managers = self._environment | bars | os.environ | {"JPY_SESSION_NAME": path}, self._managers
+
+        class Manager(AsyncKernelManager):
+            async def start_kernel(self, **options: Any) -> None:
+                managers.append(self)
+                await super().start_kernel(**options | {"env": variables})
+
+        path = path.replace("{", "{{").replace("}", "}}")  # papermill fills `{name}` into paths
+        parameters = job.parameters | ({"out": str(self.folder.path)} if "out" in job.notebook.defaults else {})
+        options: dict[str, Any] = {"extra_arguments": ["--IPKernelApp.log_level=CRITICAL"], "stderr_file": sys.stderr}
+        options |= {"kernel_name": "python3", "progress_bar": False, "kernel_manager_class": Manager}
+        papermill.execute_notebook(path, path, parameters, **options)

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dissectlib import outputs
-from dissectlib.views.notebook_pages import redirected
-from dissectlib.views.pages import write_page
+from dissectlib.views.pages import redirected, write_page
 
 _VERSIONED = "dissectlib numba numpy pandas pillow scikit-learn scipy timm torch torchvision transformers"
 REPORT = "results/report.html"
@@ -48,11 +47,14 @@ class RunFolder:
     def writing(self, owner: str = "run") -> AbstractContextManager[Path]:
         return outputs.writing(self.path, owner, keep=True)
 
-    def files(self) -> dict[str, int]:
-        """The time at which each output of the notebooks was written, by its path in the folder."""
+    def files(self, number: str) -> dict[str, int]:
+        """When each file that may be this notebook's was written, by its path. Another notebook may be running too."""
         patterns = "tables/*", "figures/*", REPORT, f"*/**/{outputs.MANIFEST}"
-        found = sorted(path for pattern in patterns for path in self.path.glob(pattern))
-        return {path.relative_to(self.path).as_posix(): path.stat().st_mtime_ns for path in found}
+        with outputs.lock(self.path):
+            found = sorted(path for pattern in patterns for path in self.path.glob(pattern))
+            others = {*outputs.owned(self.path, "notebook")} - {*outputs.owned(self.path, f"notebook/{number}")}
+            times = {path.relative_to(self.path).as_posix(): path.stat().st_mtime_ns for path in found}
+        return {name: time for name, time in times.items() if name not in others}
 
     def _files_of(self, stem: str) -> list[str]:
         known = self.record.get("notebooks", {}).get(stem, {})

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dissectlib import cache
-from dissectlib.errors import InputError
+import dissectlib as dl
+from dissectlib import cache, lavise
 from dissectlib.workbook.presets import Job
 
 
@@ -35,28 +35,23 @@ def check(jobs: Sequence[Job]) -> None:
     ]
     for model, weights in _networks(jobs):
         if not weights and model.startswith(("places365:", "torchvision:")):
-            from dissectlib.networks.loading import load_network
-
             try:
-                load_network(model)
-            except InputError as error:
+                dl.load_network(model)
+            except dl.InputError as error:
                 faults.append(str(error))
     if faults:
-        raise InputError(" ".join(faults))
+        raise dl.InputError(" ".join(faults))
 
 
 def fetch(jobs: Sequence[Job]) -> Iterator[tuple[str, int]]:
     """Fetch each data set and model. Yields its name, and the bytes that it added."""
-    from dissectlib.concepts.loading import load_concepts
-    from dissectlib.networks.loading import load_network
-    from dissectlib.words.encoder import Encoder
-    from dissectlib.words.vectors import load_words
+    from dissectlib.naming.encoder import Encoder
 
     check(jobs)
-    steps: dict[str, Any] = {data: (load_concepts, data, {}) for _, data, _ in _values(jobs, "data", "recipe")}
-    steps |= {model: (load_network, model, {"weights": weights}) for model, weights in _networks(jobs)}
-    steps |= {source: (load_words, source, {}) for _, source, _ in _values(jobs, "word_vectors")}
-    steps |= {name: (lambda name: Encoder(name).download(), name, {}) for _, name, _ in _values(jobs, "encoder")}
+    steps: dict[str, Any] = {data: (dl.load_concepts, data, {}) for _, data, _ in _values(jobs, "data", "recipe")}
+    steps |= {model: (dl.load_network, model, {"weights": weights}) for model, weights in _networks(jobs)}
+    steps |= {source: (lavise.load_words, source, {}) for _, source, _ in _values(jobs, "word_vectors")}
+    steps |= {name: (lambda name: Encoder(name).parts, name, {}) for _, name, _ in _values(jobs, "encoder")}
     for name, (load, source, options) in steps.items():
         before = _stored_bytes()
         load(source, **options)
@@ -69,7 +64,7 @@ def stores() -> dict[str, Path]:
     from huggingface_hub import constants
 
     return {
-        "DISSECTLIB_CACHE": cache.root(),
+        "DISSECTLIB_CACHE": cache.root().parent,
         "HF_HOME": Path(constants.HF_HUB_CACHE),
         "TORCH_HOME": Path(torch.hub.get_dir()),
     }

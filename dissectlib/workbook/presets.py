@@ -11,18 +11,8 @@ from dissectlib.settings import Listed, Named, Settings, read_yaml, validated
 from dissectlib.workbook.notebooks import Notebook, packaged_workbook, read_notebooks
 
 # Parameters that name files. Those ending in `data` may instead name one of the built-in sets.
-_PATHS = (
-    "data",
-    "weights",
-    "recipe",
-    "answers",
-    "phrases",
-    "vocabulary",
-    "group_file",
-    "word_vectors",
-    "encoder",
-    "photograph",
-)
+_PATHS = "data", "weights", "recipe", "answers", "phrases", "vocabulary", "group_file", "photograph"
+_MODELS = "word_vectors", "encoder"  # these name a file if there is one, and otherwise a model on a hub
 _MAX_RUNS = 1_000
 
 
@@ -31,11 +21,13 @@ class _Preset(Settings):
     notebooks: Named[Named[Any]] = {}  # parameters for single notebooks, by number
     sweep: Named[Any] = {}
     only: Listed[str] = []
+    beside: Listed[str] = []  # the numbers of notebooks that run at the same time as the others
 
 
 class Job(NamedTuple):
     notebook: Notebook
     parameters: dict[str, Any]  # those that were set
+    is_beside: bool
 
 
 class Variant(NamedTuple):
@@ -83,12 +75,9 @@ def plan(preset: Path, workbook: Path, only: Sequence[str], overrides: Sequence[
         jobs = []
         for notebook in selected:
             values = shared | own.get(notebook.number, {}) | varied | given
-            declared = {
-                name: validated(notebook.types[name], value, name)
-                for name, value in values.items()
-                if name in notebook.types
-            }
-            jobs.append(Job(notebook, declared))
+            types = notebook.types
+            declared = {name: validated(types[name], value, name) for name, value in values.items() if name in types}
+            jobs.append(Job(notebook, declared, notebook.number in [name.zfill(2) for name in content.beside]))
         variants.append(Variant(swept, jobs))
     return variants
 
@@ -111,20 +100,15 @@ def _checked(given: dict[str, Any], notebooks: Sequence[Notebook], base: Path, w
             raise InputError(
                 f"{where}: {written!r} is no parameter of notebook {numbers}. The nearest are: {nearest(name, types)}."
             )
-        value = validated(types[name], value, f"{where}: {name}")
-        if name.endswith(_PATHS):
-            value = (
-                [_absolute(name, item, base) for item in value]
-                if isinstance(value, list)
-                else _absolute(name, value, base)
-            )
-        result[name] = value
+        result[name] = _absolute(name, validated(types[name], value, f"{where}: {name}"), base)
     return result
 
 
-def _absolute(name: str, value: str, base: Path) -> str:
+def _absolute(name: str, value: Any, base: Path) -> Any:
+    if isinstance(value, list):
+        return [_absolute(name, item, base) for item in value]
+    if not (value and name.endswith(_PATHS + _MODELS)):
+        return value
     path = base / Path(value.replace("\\", "/")).expanduser()
-    is_name = (
-        value in NAMED_SETS if name.endswith("data") else name in ("word_vectors", "encoder") and not path.exists()
-    )
-    return value if is_name or not value else str(path.resolve())
+    is_name = value in NAMED_SETS if name.endswith("data") else name in _MODELS and not path.exists()
+    return value if is_name else str(path.resolve())

@@ -1,15 +1,17 @@
 """Running the notebooks of a plan, once or for each value of a sweep."""
 
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from pathlib import Path
 
 import nbformat
 
 from dissectlib import outputs
 from dissectlib.errors import EncoderUnavailable, InputError, RunFailed
-from dissectlib.views.notebook_pages import write_notebook_page
+from dissectlib.views.pages import write_notebook_page
 from dissectlib.workbook import needs
-from dissectlib.workbook.executing import execute
+from dissectlib.workbook.executing import Kernels
 from dissectlib.workbook.folder import REPORT, Entry, RunFolder, now
 from dissectlib.workbook.presets import Job, Variant
 from dissectlib.workbook.sweeps import Gathered
@@ -76,10 +78,33 @@ def _run_jobs(jobs: Sequence[Job], folder: RunFolder, say: Callable[[str], objec
     known = folder.record.setdefault("notebooks", {})
     entries = {job.notebook.path.stem: Entry(job.notebook.title) for job in jobs}
 
-    def write(stem: str, **facts: object) -> None:
-        known[stem] |= facts
-        entries[stem] = folder.entry(stem)
-        folder.write("Notebooks", list(entries.values()))
+    kernels, recording = Kernels(folder, share_cores=len({job.is_beside for job in jobs}) > 1), threading.Lock()
+
+    def record(stem: str, **facts: object) -> None:
+        with recording:
+            known[stem] = known.get(stem, {}) | facts
+            entries[stem] = folder.entry(stem)
+            folder.write("Notebooks", list(entries.values()))
+
+    def run_one(job: Job) -> None:
+        stem, title, problem = job.notebook.path.stem, job.notebook.title, "interrupted"
+        folder.remove(stem)
+        parameters, before = job.notebook.defaults | job.parameters, folder.files(job.notebook.number)
+        record(stem, title=title, parameters=parameters, problem=_UNFINISHED, started=now(), files=[])
+        try:
+            say(f"{title} …")
+            kernels.execute(job, known[stem]["started"])
+            problem = ""
+        except (InputError, RunFailed) as error:
+            if not isinstance(error, EncoderUnavailable) or len(jobs) == 1:
+                problem = problem if kernels.stopped else str(error)
+                raise
+            say(f"  {(problem := f'skipped: {error}')}")
+        finally:
+            new = [name for name, time in folder.files(job.notebook.number).items() if before.get(name) != time]
+            record(stem, problem=problem, files=new)
+        if REPORT in new:
+            say(f"The report is ready: {folder.path / REPORT}")
 
     try:
         needs.check(jobs)
@@ -90,24 +115,20 @@ def _run_jobs(jobs: Sequence[Job], folder: RunFolder, say: Callable[[str], objec
         cell = nbformat.v4.new_markdown_cell(glossary.read_text(encoding="utf-8"))
         with folder.writing() as draft:
             write_notebook_page(nbformat.v4.new_notebook(cells=[cell]), draft / "notebooks/glossary.html", "Glossary")
-    for job in sorted(jobs, key=lambda job: job.notebook.path.stem != _REPORTING):
-        stem, problem = job.notebook.path.stem, "interrupted"
-        folder.remove(stem)
-        known[stem] = {"title": job.notebook.title, "parameters": job.notebook.defaults | job.parameters}
-        write(stem, problem=_UNFINISHED, started=now())
-        before = folder.files()
-        try:
-            say(f"{job.notebook.title} …")
-            execute(job, folder, known[stem]["started"])
-            problem = ""
-        except (InputError, RunFailed) as error:
-            if not isinstance(error, EncoderUnavailable) or len(jobs) == 1:
-                problem = str(error)
-                raise
-            say(f"  {(problem := f'skipped: {error}')}")
-        finally:
-            new = [name for name, time in folder.files().items() if before.get(name) != time]
-            write(stem, problem=problem, files=new)
-        if REPORT in new:
-            say(f"The report is ready: {folder.path / REPORT}")
+    first = [job for job in jobs if job.notebook.path.stem == _REPORTING]
+    _run_lanes([first], run_one, kernels)
+    lanes = [[job for job in jobs if job not in first and job.is_beside == side] for side in (False, True)]
+    _run_lanes(lanes, run_one, kernels)
     return list(dict.fromkeys(name for entry in entries.values() for name in entry.files))
+
+
+def _run_lanes(lanes: list[list[Job]], run_one: Callable[[Job], None], kernels: Kernels) -> None:
+    """The jobs of each lane in turn, and the lanes side by side. A failure, or Ctrl-C, stops them all."""
+    with ThreadPoolExecutor(len(lanes)) as pool:
+        running = [pool.submit(lambda lane: [run_one(job) for job in lane if not kernels.stopped], x) for x in lanes]
+        try:
+            for each in as_completed(running):
+                each.result()
+        finally:
+            while wait(running, 0.1).not_done:
+                kernels.stop()

@@ -7,8 +7,7 @@ import pandas as pd
 
 from dissectlib import cache, outputs
 from dissectlib.tables import guard
-from dissectlib.views.charts import plot_counts, plot_numbers
-from dissectlib.views.outputs import write_chart
+from dissectlib.views.charts import plot_counts, plot_numbers, write_chart
 from dissectlib.workbook.presets import Variant
 
 _COUNTS = ["units", "detector_units", "chance_detector_units", "unique_detectors", "chance_unique_detectors"]

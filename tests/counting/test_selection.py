@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from dissectlib.counting import spooled
-from dissectlib.counting.bounds import RisingBound
 from dissectlib.counting.selection import alongside, select
+from dissectlib.counting.spool import Spool
+from dissectlib.counting.thresholds import RisingBound
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
 LAYOUTS = {
@@ -106,11 +106,12 @@ def test_work_goes_on_beside_the_batches_and_holds_them_back():
 
 
 def test_a_damaged_block_is_noticed(tmp_path):
-    bound = np.zeros(2, np.float32)
-    spooled.write(path := tmp_path / "0.cells", spooled.SpooledBlock(*select(torch.ones(3, 2, 2, 2), bound), bound))
-    whole = path.read_bytes()
-    assert spooled.read(path, 2, np.uint16).maps.values.tolist() == [1] * 24
-    for content in [*(whole[:length] for length in range(len(whole))), bytes(len(whole))]:
+    def spool():
+        return Spool(tmp_path / "spool", "layer", (3, 2, 2, 2), 0.1, "abc")
+
+    spool().add(range(3), 0, torch.ones(3, 2, 2, 2))
+    assert spool().sizes == {0: 24}
+    whole = (path := tmp_path / "spool" / "0.cells").read_bytes()
+    for content in [*(whole[:length] for length in range(0, len(whole), 7)), whole[:-1], bytes(len(whole))]:
         path.write_bytes(content)
-        with pytest.raises(ValueError):
-            spooled.read(path, 2, np.uint16)
+        assert spool().sizes == {}

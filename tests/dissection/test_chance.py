@@ -6,7 +6,6 @@ import pytest
 
 import dissectlib as dl
 from dissectlib import views
-from dissectlib.counting.shuffles import Shuffles
 from tests import sets
 
 
@@ -18,7 +17,8 @@ def maps():
 @pytest.mark.parametrize("rule", ["per_category", "top_label"])
 def test_chance_is_the_mean_of_the_same_shuffles_made_from_outside(maps, concepts, rule, tmp_path):
     dl.dissect_maps(maps, concepts, quantile=0.05).save(tmp_path)
-    orders = Shuffles(20, 1, 1, 1).partners.T[1:]
+    rng = np.random.default_rng([20, 8])
+    orders = [rng.permutation(20) for _ in range(8)]
     outside = [dl.dissect_maps(maps, concepts.subset(order), quantile=0.05) for order in orders]
     for cut in (0.02, 0.04, 0.05):
         expected = pd.DataFrame([each.summary(cut=cut, rule=rule) for each in outside]).mean()

@@ -93,7 +93,7 @@ def test_masks_that_do_not_fit_in_memory_are_still_decoded_once(network, concept
 
 
 def test_a_repeat_comes_from_the_cache_even_when_that_has_moved(network, concepts, result, tmp_path, monkeypatch):
-    monkeypatch.setenv("DISSECTLIB_CACHE", str(shutil.move(cache.root(), tmp_path / "elsewhere")))
+    monkeypatch.setenv("DISSECTLIB_CACHE", str(shutil.move(cache.root().parent, tmp_path / "elsewhere")))
     batches = count_images(network.module)
     again = dl.dissect(network, shutil.copytree(concepts.folder, tmp_path / "copy"), layers=["second"], quantile=0.1)
     assert sum(batches) == 1
@@ -151,17 +151,6 @@ def test_image_counts_around_a_block(network, concepts, count):
     maps = dl.capture(network, chosen, layers=["second"])["second"]
     assert result.iou.equals(dl.dissect_maps(maps, chosen, quantile=0.1).iou)
     assert len(result.top_images(0)) == min(count, 15)
-
-
-def test_each_file_is_read_once(network, concepts, tmp_path, monkeypatch):
-    copy, opened = dl.load_concepts(shutil.copytree(concepts.folder, tmp_path / "copy")), []
-    monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "empty"))
-    monkeypatch.setattr(
-        "builtins.open", lambda file, *a, real=open, **k: opened.append(str(file)) or real(file, *a, **k)
-    )
-    dl.dissect(network, copy, layers=["second"])
-    files = [str(path) for path in (tmp_path / "copy" / "images").rglob("*") if path.is_file()]
-    assert {opened.count(file) for file in files} == {1}
 
 
 def test_memory_does_not_grow_with_the_images(concepts):

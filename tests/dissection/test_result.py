@@ -23,10 +23,10 @@ def test_a_saved_result_comes_back_whole(result, tmp_path):
 
 def test_a_damaged_newer_or_absent_result_is_named(result, tmp_path, monkeypatch):
     result.save(tmp_path / "layer")
-    with pytest.raises(dl.InputError, match=r"Give the folder of one layer: .*layer"):
+    with pytest.raises(dl.InputError, match=r"Give the folder that does: .*layer"):
         dl.Dissection.load(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT", 0)
+        patch.setattr(storage, "FILE", storage.FILE._replace(version=0))
         with pytest.raises(dl.InputError, match="newer dissectlib"):
             dl.Dissection.load(tmp_path / "layer")
     file = tmp_path / "layer" / "dissection.npz"

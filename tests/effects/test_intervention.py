@@ -10,7 +10,7 @@ from tests import nets, sets
 
 
 def test_ablation_equals_zeroing_the_weights(network, concepts):
-    table = dl.ablate(network, concepts, layer="second", units=[1, 4]).sort_index()
+    table = dl.ablate(network, concepts, layer="second", units=[1, 4], outputs_are="logits").sort_index()
     cut = nets.tiny()
     cut.second.weight.data[[1, 4]], cut.second.bias.data[[1, 4]] = 0, 0
     for column, each in {"intact": network, "ablated": nets.wrapped(cut)}.items():
@@ -62,33 +62,19 @@ class Ending(nn.Module):
         return self.last(self.fc((maps + self.same(maps)).mean((2, 3))))
 
 
-@pytest.mark.parametrize(
-    ("last", "expected", "warning"),
-    [
-        (nn.Softmax(1), torch.clone, False),
-        (nn.LogSoftmax(1), torch.exp, False),
-        (nn.Sigmoid(), torch.clone, False),
-        (nn.Identity(), nn.Softmax(1), False),
-        (nn.functional.normalize, torch.clone, True),
-        (nn.LayerNorm(3), torch.clone, True),
-    ],
-)
-def test_only_logits_go_through_a_softmax(concepts, last, expected, warning, recwarn):
-    network = nets.wrapped(Ending(last))
-    table = dl.ablate(network, concepts, layer="units", units=[0]).sort_index()
-    np.testing.assert_allclose(
-        table["intact"], expected(torch.tensor(dl.predict(network, concepts))).mean(0), atol=1e-6
-    )
-    assert any("no classifier" in str(each.message) for each in recwarn) == warning
+@pytest.mark.parametrize(("outputs_are", "expected"), [(None, torch.clone), ("logits", nn.Softmax(1))])
+def test_outputs_are_raw_unless_they_are_said_to_be_logits(concepts, outputs_are, expected):
+    network = nets.wrapped(Ending(nn.Identity()))
+    table = dl.ablate(network, concepts, layer="units", units=[0], outputs_are=outputs_are).sort_index()
+    raw = torch.tensor(dl.predict(network, concepts))
+    np.testing.assert_allclose(table["intact"], expected(raw).mean(0), atol=1e-6)
 
 
 def test_ablation_leaves_another_branch_alone(concepts):
     network, halved = nets.wrapped(Ending(nn.Identity())), nets.wrapped(Ending(nn.Identity()))
     halved.module.fc.weight.data[:, 2] /= 2
     table = dl.ablate(network, concepts, layer="same", units=[2]).sort_index()
-    np.testing.assert_allclose(
-        table["ablated"], torch.tensor(dl.predict(halved, concepts)).softmax(1).mean(0), atol=1e-6
-    )
+    np.testing.assert_allclose(table["ablated"], dl.predict(halved, concepts).mean(0), atol=1e-6)
 
 
 def test_ablation_reaches_the_class_token(concepts):

@@ -4,8 +4,7 @@ import torch
 
 import dissectlib as dl
 from dissectlib import lavise
-from dissectlib.lavise.explainer import balanced_loss, hinge_rank_loss
-from dissectlib.lavise.regions import region_features
+from dissectlib.lavise.teaching import balanced_loss, hinge_rank_loss, region_features
 
 THINGS = ["cherry", "green tea", "sky"]
 
@@ -86,8 +85,8 @@ def test_an_explainer_is_saved_whole_and_knows_its_layer(explainer, probe, netwo
     assert loaded.explain(probe).equals(partial.explain(probe))
     assert loaded.unseen == partial.unseen
     with pytest.raises(dl.InputError, match="another network or layer"):
-        loaded.explain(lavise.probe(network, probe.concepts, layer="second"))
-    with pytest.raises(dl.InputError, match="missing, cut off or damaged"):
+        loaded.explain(dl.load_maps(network, probe.concepts, layer="second"))
+    with pytest.raises(dl.InputError, match="holds no explainer"):
         lavise.Explainer.load(tmp_path)
 
 

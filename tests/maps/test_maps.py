@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dissectlib as dl
-from dissectlib import lavise, views
+from dissectlib import views
 from tests import nets
 
 
@@ -14,17 +14,47 @@ def maps(network, concepts):
 def test_maps_are_the_layers_output_and_cannot_be_changed(maps, network, concepts):
     expected = nets.hooked(network, concepts, "second")
     assert (maps.shape, maps.layer, maps.concepts) == (expected.shape, "second", concepts)
-    for index in (3, -1, slice(2, 9, 3), [4, 1], (slice(2), 1), (2, 3), (slice(None), slice(None, None, -1))):
+    s, some = np.s_, np.arange(20) % 3 == 0
+    for index in (
+        3,
+        -1,
+        s[2:9:3],
+        [4, 1],
+        s[:2, 1],
+        s[2, 3],
+        s[:, ::-1],
+        s[[4, 1], [0, 2]],
+        s[2, :, [0, 1]],
+        s[some, ..., 0],
+    ):
+        assert maps[index].shape == expected[index].shape
         np.testing.assert_allclose(maps[index], expected[index], atol=1e-5)
+    for index in (s[..., 0], None):
+        with pytest.raises(IndexError, match="must pick images"):
+            maps[index]
     with pytest.raises(TypeError):
         maps[0] = 0
     maps[:2][:] = 0
     np.testing.assert_allclose(np.asarray(maps), expected, atol=1e-5)
 
 
-def test_the_older_names_give_the_same_thing(maps, network, concepts):
-    assert isinstance(lavise.probe(network, concepts), dl.Maps)
-    assert isinstance(maps, lavise.Probe)
+def test_they_are_dissected_against_their_own_images_only(maps):
+    first, second = maps.split(share=0.5)
+    for other in (second.concepts, first.concepts.subset(range(9, -1, -1))):
+        with pytest.raises(dl.InputError, match="other images"):
+            dl.dissect_maps(first, other)
+
+
+def test_dissect_can_keep_them_on_its_way(network, concepts):
+    dl.dissect(network, concepts, layers=["first", "second"], keep_maps=["second"])
+    with network.module.register_forward_pre_hook(lambda _, inputs: None if len(inputs[0]) == 1 else 1 / 0):
+        maps = dl.load_maps(network, concepts, layer="second")
+    np.testing.assert_allclose(maps[:], nets.hooked(network, concepts, "second"), atol=1e-5)
+    with pytest.raises(dl.InputError, match="not among the layers"):
+        dl.dissect(network, concepts, layers=["first"], keep_maps=["second"])
+
+
+def test_capture_gives_the_same_as_an_array(maps, network, concepts):
     np.testing.assert_array_equal(dl.capture(network, concepts, layers=["second"])["second"], maps[:])
 
 

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 import dissectlib as dl
-from dissectlib.words.encoder import Encoder
+from dissectlib.naming.encoder import Encoder
 from tests import nets, sets
 
 COLOURS = ["red", "green", "blue"]

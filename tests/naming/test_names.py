@@ -7,9 +7,8 @@ import transformers
 import dissectlib as dl
 from dissectlib import cache, study, views
 from dissectlib.cli import main
-from dissectlib.naming.scoring import agreement, soft_wpmi
-from dissectlib.words.encoder import Encoder
-from dissectlib.words.vocabulary import read_vocabulary
+from dissectlib.naming.encoder import Encoder
+from dissectlib.naming.names import agreement, read_vocabulary, soft_wpmi
 from tests.naming.conftest import tiny_encoder
 
 WORDS = ["dog", "Blue", "red", "green"]

@@ -46,7 +46,8 @@ def test_a_program_that_runs_again_goes_on_with_its_study(result, tmp_path):
     first, again = (study.design(result, units=2) for _ in "ab")
     views.export_study(first, tmp_path / "study")
     views.export_study(again, tmp_path / "study")
-    assert again.key() == first.key() == json.loads((tmp_path / "study" / "key.json").read_text())
+    assert again.key() == first.key()
+    assert list(key_of(tmp_path / "study").values()) == first.items
 
 
 def test_exporting_again_overwrites_nothing(exported, result, tmp_path, capsys):

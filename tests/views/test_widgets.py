@@ -12,7 +12,7 @@ from PIL import Image
 import dissectlib as dl
 from dissectlib import views
 from dissectlib.views import pictures
-from dissectlib.views.controls import Explorer, slider
+from dissectlib.views.explorer import Explorer, slider
 from tests import nets, sets
 
 

@@ -3,7 +3,7 @@ import torch
 
 import dissectlib as dl
 from dissectlib import cache
-from dissectlib.training import loop
+from dissectlib.networks import training as loop
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The thread pool on which images are decoded and the compiled loops run."""
+"""Long loops: their progress bar, and the thread pool on which images are decoded and the compiled loops run."""
 
 import os
 from collections import deque
@@ -8,6 +8,17 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def track(items: Iterable[Item], title: str, total: int | None = None) -> Iterable[Item]:
+    """Iterate under a progress bar. DISSECTLIB_PROGRESS=0 hides it, and `text` draws it as text even in a notebook."""
+    mode = os.environ.get("DISSECTLIB_PROGRESS")
+    if mode == "0":
+        return items
+    from tqdm import auto, std
+
+    bar = std.tqdm if mode == "text" else auto.tqdm
+    return bar(items, desc=title, total=total, leave=False, delay=0.5, disable=False if mode == "text" else None)
 
 
 def core_count() -> int:

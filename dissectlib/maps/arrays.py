@@ -1,29 +1,42 @@
-"""Checking that an array from elsewhere has its axes in our order: image, unit, height, width."""
+"""Plain arrays of maps: checking that their axes are in our order, and changing them as they are read."""
 
 import math
 import warnings
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.counting.blocks import read_block, split_blocks
+from dissectlib.counting.blocks import read_block, read_images, split_blocks
 from dissectlib.errors import InputError
 
 
-def checked_shape(maps: Any, concepts: ConceptSet, *, known: bool) -> tuple[int, ...]:
-    """The four sides. Maps whose layer is `known` have been tested already."""
-    shape = tuple(int(side) for side in getattr(maps, "shape", ()))
-    if len(shape) not in (2, 4) or shape[0] != len(concepts) or 0 in shape:
-        raise InputError(
-            f"The maps have the shape {shape}, but {concepts.name} needs ({len(concepts)}, units, height, width)."
-        )
-    if len(shape) == 4 and not known:
-        _check_order(maps, shape, concepts.image_size)
-    return (*shape, 1, 1)[:4]
+class Change(NamedTuple):
+    description: str  # in words, for a result's settings
+    key: str  # a digest that tells it from every other change
+    units: int  # that it gives
+    apply: Callable[[np.ndarray], np.ndarray]  # to maps (image, unit, height, width)
+    learnt_on: frozenset[str] = frozenset()  # the digests of the images that it was fitted to
 
 
-def _check_order(maps: Any, shape: tuple[int, ...], image_size: tuple[int, int]) -> None:
+@dataclass(frozen=True)
+class ChangedArray:
+    """An array of maps with a change that is applied to each part as it is read."""
+
+    maps: Any
+    change: Change
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.maps.shape[0], self.change.units, *self.maps.shape[2:]
+
+    def __getitem__(self, images: Any) -> np.ndarray:
+        part = read_images(self.maps, images)
+        return self.change.apply(part) if part.ndim == 4 else self.change.apply(part[None])[0]
+
+
+def check_order(maps: Any, shape: tuple[int, ...], image_size: tuple[int, int]) -> None:
     height, width = image_size
 
     def is_grid(rows: int, columns: int) -> bool:
@@ -33,7 +46,7 @@ def _check_order(maps: Any, shape: tuple[int, ...], image_size: tuple[int, int])
     cure += "height, width)."
     if not as_given and is_grid(shape[3], shape[2]):
         message = f"The maps have the shape {shape}, but the images are {height} px high and {width} px wide."
-        warnings.warn(f"{message} Height and width look transposed: height must come first.", stacklevel=4)
+        warnings.warn(f"{message} Height and width look transposed: height must come first.", stacklevel=3)
     elif shape[1] > 1 and (is_grid(*shape[1:3]) or is_grid(shape[1], shape[3])):
         sample = read_block(maps, split_blocks(shape[0], math.prod(shape[1:]))[0])
         first, *later = (_smoothness(np.nan_to_num(sample.astype(np.float64)), axis) for axis in (1, 2, 3))
@@ -44,7 +57,7 @@ def _check_order(maps: Any, shape: tuple[int, ...], image_size: tuple[int, int])
         if long_last_axis or (first > 0.2 > min(later) and min(shape[1:]) > 3):
             raise InputError(f"{message}. {cure}")
         if not as_given:
-            warnings.warn(f"{message}, but they are read as {shape[1]} units. If that is wrong: {cure}", stacklevel=4)
+            warnings.warn(f"{message}, but they are read as {shape[1]} units. If that is wrong: {cure}", stacklevel=3)
 
 
 def _smoothness(sample: np.ndarray, axis: int) -> float:

@@ -11,8 +11,8 @@ from safetensors.torch import load, save
 
 from dissectlib import cache
 from dissectlib.errors import InputError
+from dissectlib.loops import track
 from dissectlib.networks.devices import seeded
-from dissectlib.progress import track
 
 State = dict[str, torch.Tensor]
 

@@ -16,16 +16,15 @@ from torch import nn
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.errors import InputError
+from dissectlib.loops import threaded, track
 from dissectlib.networks.devices import Device, choose_device, seeded
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
 from dissectlib.networks.network import Network
 from dissectlib.networks.running import outputs
 from dissectlib.networks.tracing import tensors_in
-from dissectlib.progress import track
+from dissectlib.networks.training import fit
 from dissectlib.sampling import split_positions
-from dissectlib.threads import threaded
-from dissectlib.training.loop import fit
 
 _JIGSAWS = list(itertools.permutations(range(4)))
 _BATCH = 32

@@ -13,9 +13,10 @@ from dissectlib.views.pictures import Strip, jpeg, sheet
 
 
 class Explorer(ipywidgets.VBox):
-    """Calls `draw` with the values of the `controls`, by name, whenever one changes."""
+    """Calls `draw` with the values of the `controls`, by name, whenever one changes. A list becomes a menu."""
 
-    def __init__(self, title: str, draw: Callable[..., Image.Image], **controls: ipywidgets.Widget) -> None:
+    def __init__(self, title: str, draw: Callable[..., Image.Image], **controls: Any) -> None:
+        controls |= {name: ipywidgets.Dropdown(options=x) for name, x in controls.items() if isinstance(x, list)}
         self.title, self.draw, self.controls = title, draw, controls
         self.picture = ipywidgets.Image(format="jpeg", layout={"max_width": "100%", "align_self": "flex-start"})
         for name, control in controls.items():
@@ -38,18 +39,11 @@ class Explorer(ipywidgets.VBox):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         still = base64.b64encode(self.picture.value).decode()
-        return super()._repr_mimebundle_(**options) | {
-            "image/jpeg": still,
-            "text/plain": self.title + INTERACTIVE,
-        }
+        return super()._repr_mimebundle_(**options) | {"image/jpeg": still, "text/plain": self.title + INTERACTIVE}
 
 
 def slider(count: int, value: int = 0, first: int = 0) -> ipywidgets.IntSlider:
     return ipywidgets.IntSlider(int(value), min=first, max=first + max(count, 1) - 1)
-
-
-def choice(options: Any, value: Any = None) -> ipywidgets.Dropdown:
-    return ipywidgets.Dropdown(options=list(options), **({} if value is None else {"value": value}))
 
 
 class Pager(ipywidgets.IntSlider):

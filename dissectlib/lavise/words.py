@@ -14,8 +14,8 @@ from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.names import plain
 from dissectlib.errors import InputError
+from dissectlib.loops import track
 from dissectlib.networks.hub import fetching
-from dissectlib.progress import track
 from dissectlib.tables import read_lines
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

@@ -1,0 +1,29 @@
+from .concepts.conceptset import ConceptSet as ConceptSet
+from .concepts.loading import build_concepts as build_concepts, load_concepts as load_concepts
+from .concepts.merging import merge_labels as merge_labels
+from .counting.blocks import blockwise as blockwise
+from .dissection.classifier import Training as Training, train as train
+from .dissection.comparing import (
+    compare as compare,
+    on_photographs as on_photographs,
+    published as published,
+    read_netdissect as read_netdissect,
+)
+from .dissection.dissect import dissect as dissect
+from .dissection.result import Dissection as Dissection
+from .effects.ablation import ablate as ablate, predict as predict
+from .effects.firing import firing_units as firing_units
+from .effects.reliance import ablation_curve as ablation_curve, unit_effects as unit_effects
+from .errors import InputError as InputError
+from .labels import compare_labels as compare_labels, read_labels as read_labels
+from .maps.directions import Directions as Directions
+from .maps.learning import learn_directions as learn_directions
+from .maps.maps import Maps as Maps, capture as capture, dissect_maps as dissect_maps, load_maps as load_maps
+from .maps.matching import match_units as match_units, unit_changes as unit_changes
+from .maps.rotation import Rotation as Rotation
+from .naming.names import name_units as name_units, score_labels as score_labels, search_units as search_units
+from .networks.loading import load_network as load_network
+from .networks.network import Network as Network
+from .networks.small import planted_network as planted_network, small_alexnet as small_alexnet
+
+__version__: str

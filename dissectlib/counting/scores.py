@@ -1,0 +1,171 @@
+"""Steps 4 and 5. From the counts of pixels in each image to IoU, and from IoU to labels and counts of detectors."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from dissectlib.errors import InputError
+
+CUT = 0.04
+RULES = ("per_category", "top_label")
+_CHUNK = 1 << 22  # entries summed at a time
+
+
+class Totals(NamedTuple):
+    """Counts of pixels, summed over images. There may be more axes in front, such as one for resamples."""
+
+    intersections: np.ndarray  # (unit, concept)
+    unit_areas: np.ndarray  # (unit, category): over the images that count in that category
+    concept_areas: np.ndarray  # (concept)
+
+    def iou(self, category: np.ndarray) -> np.ndarray:
+        """(unit, concept): intersection / (unit's area + concept's area − intersection), and 0 for an empty union."""
+        union = self.unit_areas[..., category] + self.concept_areas[..., None, :] - self.intersections
+        return np.divide(self.intersections, union, out=np.zeros(union.shape), where=union > 0)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """All that the statistics need of a dissection. With the thresholds fixed, any choice of images is a sum of rows.
+
+    An image without any label of a category, such as a texture without objects, says nothing about where that
+    category's concepts are absent. It is therefore left out of their unions, which is what `present` records.
+    """
+
+    unit_areas: sparse.csr_array  # (image, unit): the pixels in the unit's mask
+    concept_areas: sparse.csr_array  # (image, concept): the pixels that show the concept
+    intersections: sparse.csr_array  # (image, unit · concepts + concept): the pixels in both
+    present: np.ndarray  # (image, category): whether the image counts in that category's unions
+    category: np.ndarray  # (concept): its category, as a column of `present`
+    pixels: int  # in one mask
+
+    @property
+    def images(self) -> int:
+        return self.unit_areas.shape[0]
+
+    @property
+    def units(self) -> int:
+        return self.unit_areas.shape[1]
+
+    def totals(self, images: np.ndarray | None = None) -> Totals:
+        """The sums in int64 over the images at these positions, or over all."""
+        weights = np.ones(self.images, np.int64) if images is None else np.bincount(images, minlength=self.images)
+        return Totals(
+            weighted_sum(weights[None], self.intersections).reshape(self.units, -1),
+            weighted_sum(self.present.T * weights, self.unit_areas).T,
+            weighted_sum(weights[None], self.concept_areas)[0],
+        )
+
+    def iou(self, images: np.ndarray | None = None) -> np.ndarray:
+        """(unit, concept), over the images at these positions, or over all."""
+        return self.totals(images).iou(self.category)
+
+    def support(self, concepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each unit and one concept of its own: the images that hold the concept, and those where the two meet."""
+        meetings = self.intersections[:, np.arange(self.units) * len(self.category) + concepts]
+        return (self.concept_areas > 0).sum(0)[concepts], (meetings > 0).sum(0)
+
+    def intersections_of(self, unit: int) -> sparse.csr_array:
+        """(image, concept), for one unit."""
+        return self.intersections[:, unit * len(self.category) : (unit + 1) * len(self.category)]
+
+
+class TopImages(NamedTuple):
+    """The images on which each unit peaks highest, best first."""
+
+    images: np.ndarray  # (unit, place): positions in the set
+    peaks: np.ndarray  # (unit, place)
+    bits: np.ndarray  # (unit, place, byte): the unit's mask there
+
+
+class Shuffled(NamedTuple):
+    """Each unit's best concept of each category in each shuffle, from which a count at any cut follows."""
+
+    concept: np.ndarray  # (shuffle, unit, category)
+    iou: np.ndarray
+
+
+def weighted_sum(weights: np.ndarray, matrix: sparse.csr_array) -> np.ndarray:
+    """weights @ matrix, widening only a part of the matrix to the weights' type at a time."""
+    step = max(1, matrix.shape[0] * _CHUNK // max(matrix.nnz, 1))
+    total = np.zeros((len(weights), matrix.shape[1]), weights.dtype)
+    for start in range(0, matrix.shape[0], step):
+        rows = matrix if step >= matrix.shape[0] else matrix[start : start + step]
+        total += weights[:, start : start + step] @ rows
+    return total
+
+
+def sparse_rows(*arrays: np.ndarray, width: int) -> sparse.csr_array:
+    """The matrix with these lengths of rows, columns and values. It shares the memory of the last two."""
+    lengths, columns, values = arrays
+    starts = np.concatenate([[0], np.cumsum(lengths)])
+    if columns.dtype == np.int32 and starts[-1] < 2**31:
+        starts = starts.astype(np.int32)
+    return sparse.csr_array((values, columns, starts), shape=(len(lengths), width))
+
+
+def check_cut(cut: float, rule: str = RULES[0]) -> None:
+    if rule not in RULES:
+        raise InputError(f"rule is {rule!r}, but must be {' or '.join(map(repr, RULES))}.")
+    if not 0 <= cut < 1:
+        raise InputError(f"cut is {cut}, but it is an IoU from 0 to 1, such as {CUT}.")
+
+
+def best_concepts(iou: np.ndarray, names: np.ndarray) -> pd.DataFrame:
+    """By unit, the `label` with the highest `iou`. A tie goes to the earlier concept. An IoU of 0 gives none."""
+    table = pd.DataFrame({"label": names[iou.argmax(1)], "iou": iou.max(1)}).rename_axis("unit")
+    return table.assign(label=table["label"].where(table["iou"] > 0))
+
+
+class Scores:
+    """Each unit's best concepts, and the counts that follow from them, for our results and for NetDissect's files."""
+
+    categories: tuple[str, ...]
+    _units: pd.DataFrame  # by unit: label, category, iou
+    _by_category: pd.DataFrame  # a row for each unit and category: unit, category, label, iou
+
+    @property
+    def units(self) -> pd.DataFrame:
+        """By unit: its best concept (label), that concept's category, and their IoU."""
+        return self._units.copy()
+
+    def detectors(self, *, cut: float = CUT, rule: str = "per_category") -> pd.DataFrame:
+        """List the detectors, which are the units whose IoU with a concept passes the cut.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            rule: By the paper's rule, "per_category", a unit is listed once for each category in which its best
+                concept passes the cut. By "top_label" it is listed at most once, with its best concept of all.
+
+        Returns:
+            The columns unit, category, label and iou, with the highest IoU first.
+        """
+        check_cut(cut, rule)
+        table = self._by_category if rule == "per_category" else self.units.reset_index()
+        table = table.loc[(table["iou"] > cut) & table["label"].notna(), ["unit", "category", "label", "iou"]]
+        return table.sort_values(["iou", "unit"], ascending=[False, True]).reset_index(drop=True)
+
+    def unique_detectors(self, *, cut: float = CUT, rule: str = "per_category") -> pd.Series:
+        """Count, for every category, the different concepts that have a detector.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            rule: "per_category" or "top_label", as for `detectors`.
+        """
+        counts = self.detectors(cut=cut, rule=rule).groupby("category")["label"].nunique()
+        return counts.reindex(pd.Index(self.categories, name="category"), fill_value=0).rename("unique_detectors")
+
+    def summary(self, *, cut: float = CUT, rule: str = "per_category") -> pd.Series:
+        """Give the counts that experiments compare: units, detector units, and unique detectors in all and by category.
+
+        Args:
+            cut: The IoU above which a unit is a detector, from 0 to 1.
+            rule: "per_category" or "top_label", as for `detectors`.
+        """
+        unique = self.unique_detectors(cut=cut, rule=rule)
+        detector_units = len(self.detectors(cut=cut, rule="top_label"))
+        totals = {"units": len(self.units), "detector_units": detector_units, "unique_detectors": unique.sum()}
+        return pd.Series(totals | {f"unique_{category}": count for category, count in unique.items()}, dtype="int64")

@@ -1,1 +1,0 @@
-"""Training: the one loop that every notebook uses, and classifiers to dissect."""

@@ -1,1 +1,0 @@
-"""Vocabularies, and the vectors that stand for their words."""
