@@ -7,8 +7,7 @@ import torch
 import dissectlib as dl
 from benchmarks.measuring import DATA
 from dissectlib import lavise
-from dissectlib.lavise.attention import METHODS, pooled, top_pairs
-from dissectlib.lavise.explainer import true_labels
+from dissectlib.lavise.explainer import METHODS, pooled, top_pairs, true_labels
 from dissectlib.lavise.teaching import region_features
 from dissectlib.lavise.words import as_word
 from dissectlib.naming.encoder import SIGLIP, Encoder

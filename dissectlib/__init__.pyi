@@ -11,9 +11,13 @@ from .dissection.comparing import (
 )
 from .dissection.dissect import dissect as dissect
 from .dissection.result import Dissection as Dissection
-from .effects.ablation import ablate as ablate, predict as predict
+from .effects.ablation import (
+    ablate as ablate,
+    ablation_curve as ablation_curve,
+    predict as predict,
+    unit_effects as unit_effects,
+)
 from .effects.firing import firing_units as firing_units
-from .effects.reliance import ablation_curve as ablation_curve, unit_effects as unit_effects
 from .errors import InputError as InputError
 from .labels import compare_labels as compare_labels, read_labels as read_labels
 from .maps.directions import Directions as Directions
@@ -22,8 +26,7 @@ from .maps.maps import Maps as Maps, capture as capture, dissect_maps as dissect
 from .maps.matching import match_units as match_units, unit_changes as unit_changes
 from .maps.rotation import Rotation as Rotation
 from .naming.names import name_units as name_units, score_labels as score_labels, search_units as search_units
-from .networks.loading import load_network as load_network
-from .networks.network import Network as Network
+from .networks.loading import Network as Network, load_network as load_network
 from .networks.small import planted_network as planted_network, small_alexnet as small_alexnet
 
 __version__: str

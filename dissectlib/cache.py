@@ -25,7 +25,7 @@ from filelock import FileLock, Timeout
 from dissectlib.errors import InputError
 
 # Raise this when the same inputs start to give other entries.
-VERSION = 3
+VERSION = 4
 _TAG = "CACHEDIR.TAG"  # which also tells backup programs to pass the folder by
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 

@@ -18,7 +18,7 @@ from dissectlib.errors import InputError, RunFailed
 _COMMANDS = "dissect", "layers", "build", "run", "download", "cache", "init", "study export", "study score"
 # A command's parameter of this name gathers the options of a function of the library, but for some.
 _PASSED_ON = {
-    "network": ("networks/loading.py", "load_network", ["model"]),
+    "network": ("networks/loading.py", "load_network", ["model", "transform"]),
     "loading": ("concepts/loading.py", "load_concepts", ["data", "size", "seed", "count"]),
     "method": ("dissection/dissect.py", "dissect", ["network", "concepts", "keep_maps"]),
     "design": ("study/design.py", "design", ["results", "concepts"]),
@@ -46,7 +46,7 @@ def _add_flags(parser: Any, function: ast.FunctionDef, group: str = "", left_out
             continue
         kind, value = ast.unparse(parameter.annotation or parameter), getattr(default, "value", None)
         options: dict[str, Any] = {"help": helps[name].replace("%", "%%") + f" (default: {value})" * bool(value)}
-        if kind == "bool":
+        if kind.startswith("bool"):
             options["action"] = argparse.BooleanOptionalAction
         else:
             types = (each for each in (float, int, Path) if re.match(rf"(\w+\[)?{each.__name__}", kind))

@@ -103,10 +103,9 @@ def build(recipe: Path, *, out: Path, workers: int | None = None) -> None:
         out: A new folder, or that of an earlier build.
         workers: The number of threads. By default, one for each core.
     """
-    from dissectlib.tables import read_table, read_text
+    from dissectlib.tables import read_table
 
     concepts = dl.build_concepts(recipe, out, workers=workers)
-    say(read_text(out / "README.txt").rstrip())
     changed = read_table(out / "merging.csv", ["outcome"]).query("outcome != 'kept'")
     for row in changed.groupby("outcome").head(8).sort_values("outcome", kind="stable").itertuples():
         say(f"    {row.names} ({row.source}): {row.outcome}{' as ' + row.concept if row.concept else ''}")
@@ -146,13 +145,13 @@ def run(*, plan: dict[str, Any], out: Path | None = None) -> None:
 
 def download(*, plan: dict[str, Any]) -> None:
     """Fetch all that a run needs, for working offline."""
-    from dissectlib.workbook import needs
+    from dissectlib.workbook import presets
 
     _, variants = _plan(**plan)
-    for name, size in needs.fetch([job for variant in variants for job in variant.jobs]):
+    for name, size in presets.fetch([job for variant in variants for job in variant.jobs]):
         say(f"{name}: {f'{size / 1e6:,.1f} MB' if size > 0 else 'at hand already'}")
     say("It all lies in these folders, each of which a variable moves:")
-    for variable, folder in needs.stores().items():
+    for variable, folder in presets.stores().items():
         say(f"  {folder} ({variable})")
 
 

@@ -17,7 +17,7 @@ def tiny(seed=0, units=6):
 
 
 def wrapped(module, **options):
-    return dl.load_network(module, **{"mean": 0.5, "std": 0.25} | options)
+    return dl.load_network(module, **{"mean": 0.5, "std": 0.25, "size": 32} | options)
 
 
 def hooked(network, concepts, layer):

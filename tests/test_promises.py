@@ -19,7 +19,18 @@ CONSTRUCTED = ("dl.Directions", "dl.Rotation", "views.Outputs")  # the classes t
 
 # Members that the library's modules share among themselves. The manual does not list them, and nothing is promised.
 SHARED = {
-    dl.ConceptSet: {"check_images", "decode", "fingerprint", "image_digests", "origin", "read_labels", "rows"},
+    dl.ConceptSet: {
+        "bands",
+        "pixels",
+        "white",
+        "check_images",
+        "decode",
+        "fingerprint",
+        "image_digests",
+        "origin",
+        "read_labels",
+        "rows",
+    },
     dl.Directions: {"change", "of"},
     dl.Dissection: {
         "concept_shares",
@@ -32,7 +43,7 @@ SHARED = {
         "top",
     },
     dl.Maps: {"changes", "identity", "key", "means", "peaks", "run", "thresholds"},
-    dl.Network: {"batch", "fingerprint", "hints", "origin", "run"},
+    dl.Network: {"bands", "taking", "batch", "fingerprint", "hints", "origin", "run"},
     lavise.Explainer: {"name_pairs"},
     lavise.Words: {"row"},
     study.Study: {"items", "key", "patches", "results", "secret", "sets"},

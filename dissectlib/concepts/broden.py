@@ -1,14 +1,16 @@
-"""Reading a folder in Broden's format."""
+"""Reading and writing a folder in Broden's format."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from PIL import Image
 
 from dissectlib.concepts.conceptset import ConceptSet, Row
 from dissectlib.errors import InputError
-from dissectlib.tables import numbers, read_table
+from dissectlib.tables import numbers, read_table, write_table
 
 FIXED_COLUMNS = ("image", "split", "ih", "iw", "sh", "sw")
 MAX_LABEL = 65_535  # two 8-bit channels
@@ -49,9 +51,7 @@ def read_concepts(folder: Path, categories: Sequence[str]) -> pd.DataFrame:
     labels = labels[labels["number"] != 0]
     for line, number, name in zip(labels.index, labels["number"], labels["name"], strict=True):
         if not name or not 0 < number <= MAX_LABEL:
-            raise InputError(
-                f"{folder / 'label.csv'}, line {line}: a label needs a name and a number up to {MAX_LABEL}."
-            )
+            raise InputError(f"{labels.attrs['path']}, line {line}: give a name, and a number up to {MAX_LABEL}.")
     for column in ("number", "name"):
         if (twice := labels[column].duplicated()).any():
             raise InputError(f"{folder / 'label.csv'}, line {twice.idxmax()}: this {column} stands twice. Change one.")
@@ -83,9 +83,7 @@ def inside(name: str, where: object) -> str:
     """A relative path with forward slashes that cannot leave its folder."""
     name = name.replace("\\", "/")
     if not name or name.startswith("/") or re.match(r"[A-Za-z]:", name) or ".." in name.split("/") or "\0" in name:
-        raise InputError(
-            f"{where}: the path {name!r} is empty or leads outside the set. Make it a relative path without `..`."
-        )
+        raise InputError(f"{where}: the path {name!r} is empty or leads outside the set. Give a relative one.")
     return name
 
 
@@ -98,9 +96,7 @@ def _images(folder: Path, index: pd.DataFrame) -> pd.DataFrame:
         facts = read_table(folder / "metadata.csv", ["image"]).drop_duplicates()
         facts["image"] = [name.replace("\\", "/") for name in facts["image"]]
         if (twice := facts["image"].duplicated()).any():
-            raise InputError(
-                f"{folder / 'metadata.csv'}, line {twice.idxmax()}: this image stands twice. Keep one row."
-            )
+            raise InputError(f"{folder / 'metadata.csv'}, line {twice.idxmax()}: this image stands twice. Keep one.")
         for column, values in facts.set_index("image").drop(columns=["name", "split"], errors="ignore").items():
             images[column] = images["name"].map(values).fillna(images.get(column, ""))
     return images
@@ -121,9 +117,56 @@ def _rows(index: pd.DataFrame, images: pd.DataFrame, categories: Sequence[str], 
                 elif (number := int(whole[1])) in known:
                     labels.append((category, number))
                 elif number:
-                    raise InputError(
-                        f"{where}: label {number} is not in label.csv and c_{category}.csv. Add it to both."
-                    )
+                    raise InputError(f"{where}: label {number} is not in label.csv and c_{category}.csv. Add it there.")
         marked = [piece.strip() for piece in mark.lower().split(";")]
         rows.append(Row(name, tuple(labels), tuple(category for category in categories if category in marked)))
     return rows
+
+
+def number_concepts(merged: pd.DataFrame) -> dict[str, int]:
+    """Label numbers from 1, by falling frequency and then coverage."""
+    totals = merged[merged["concept"] != ""].groupby("concept")[["frequency", "coverage"]].sum()
+    if len(totals) > MAX_LABEL:
+        raise InputError(f"{len(totals):,} concepts are over the format's limit of {MAX_LABEL:,}. Raise min_images.")
+    order = totals.sort_values(["frequency", "coverage"], ascending=False, kind="stable").index
+    return {name: number for number, name in enumerate(order, 1)}
+
+
+def write_cell(images: Path, stem: str, masks: dict[int, np.ndarray]) -> str:
+    """Write one category's masks of one image, on as many planes as their overlaps need. Returns the index cell."""
+    pieces = []
+    planes: list[np.ndarray] = []
+    for number, mask in sorted(masks.items(), key=lambda item: (-np.count_nonzero(item[1]), item[0])):
+        if mask.all():
+            pieces.append(str(number))
+            continue
+        plane = next((plane for plane in planes if not plane[mask].any()), None)
+        if plane is None:
+            planes.append(plane := np.zeros(mask.shape, np.uint16))
+        plane[mask] = number
+    for place, plane in enumerate(planes, 1):
+        pieces.append(f"{stem}.png" if len(planes) == 1 else f"{stem}_{place}.png")
+        channels = np.stack([plane & 255, plane >> 8, np.zeros_like(plane)], axis=-1).astype(np.uint8)
+        Image.fromarray(channels).save(images / pieces[-1], compress_level=3)
+    return ";".join(pieces)
+
+
+def write_tables(folder: Path, index: pd.DataFrame, merged: pd.DataFrame, number_of: dict[str, int]) -> None:
+    """Write label.csv, category.csv, each c_*.csv, and last of all index.csv."""
+    kept = merged[merged["concept"] != ""].rename(columns={"concept": "name"})
+    counts = kept.groupby(["name", "category"], as_index=False)[["frequency", "coverage"]].sum()
+    counts = counts.assign(number=counts["name"].map(number_of), coverage=counts["coverage"].round(6))
+    counts = counts.sort_values(["frequency", "coverage", "number"], ascending=[False, False, True])
+    labels = counts.assign(category=[f"{row.category}({row.frequency})" for row in counts.itertuples()])
+    labels = labels.groupby(["number", "name"]).agg({"category": ";".join, "frequency": "sum", "coverage": "sum"})
+    spelt = kept.groupby("name")["names"].agg(lambda lists: sorted({name.lower() for each in lists for name in each}))
+    labels["syns"] = [";".join(other for other in spelt[name] if other != name) for _, name in labels.index]
+    write_table(labels.round(6), folder / "label.csv", index=True)
+    groups = counts.groupby("category")
+    for category, rows in groups:
+        table = rows.assign(code=range(1, len(rows) + 1))[["code", "number", "name", "frequency", "coverage"]]
+        write_table(table, folder / f"c_{category}.csv")
+    categories = groups["number"].agg(first="min", last="max", count="size").join(groups["frequency"].sum())
+    categories = categories.sort_values("first", kind="stable").rename_axis("name")
+    write_table(categories, folder / "category.csv", index=True)
+    write_table(index.reindex(columns=[*FIXED_COLUMNS, *categories.index]), folder / "index.csv")

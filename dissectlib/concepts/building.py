@@ -4,13 +4,13 @@ The first pass stores each picture and shrinks its masks. Only then are the labe
 pass writes the planes under the merged numbers. Between the two, the masks wait on disk.
 """
 
+import hashlib
 import json
 import re
-import shutil
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -19,9 +19,9 @@ import pandas as pd
 from PIL import Image
 from scipy import ndimage
 
-from dissectlib.concepts import colors, merging, pictures, writer
-from dissectlib.concepts.account import write_account
-from dissectlib.concepts.samples import Region, Sample, Source
+from dissectlib import cache
+from dissectlib.concepts import broden, colors, merging, pictures
+from dissectlib.concepts.formats.source import Sample, Source, split_named
 from dissectlib.errors import InputError
 from dissectlib.loops import threaded, track
 from dissectlib.tables import write_table
@@ -32,12 +32,14 @@ class Plan:
     sources: Sequence[Source]
     size: tuple[int, int] = (224, 224)
     color_table: np.ndarray | None = None
-    lossless: bool = False
     min_images: int = 1
     min_coverage: float = 0.0
     rules: merging.Rules = field(default_factory=merging.Rules)  # with the built-in ones, for public sets
     own_rules: merging.Rules = field(default_factory=merging.Rules)  # the recipe's alone, for the user's own names
     limit: int = 0  # build only so many of the images, which are the first of the whole set
+    white: float | None = None  # the value that becomes 255 in images that are deeper than 8 bits
+    suffix: str = ".png"  # of the stored images. The demo's own files are JPEG, and a network's input is .npy
+    in_order: bool = False
 
     @property
     def mask_size(self) -> tuple[int, int]:
@@ -61,43 +63,36 @@ class _Job(NamedTuple):
 
 def write_set(plan: Plan, folder: Path, workers: int | None = None) -> None:
     """Fill an empty folder. The bytes are the same for any number of workers."""
-    sources, notes, chosen = {}, [], chosen_samples(plan)
+    waiting, chosen = cache.make_folder(folder / "waiting"), chosen_samples(plan)
+    jobs = [_Job(name + plan.suffix, source, x, waiting / str(i)) for i, (name, source, x) in enumerate(chosen)]
     for source in plan.sources:
-        samples = [sample for _, owner, sample in chosen if owner is source]
-        if (levels := _levels(samples, source)) and plan.limit:
-            levels = _levels(source.samples, source)  # so that a part has the pixels that it has in the whole
-        sources[source.name] = replace(source, levels=levels)
-        scaling = f"16-bit values {levels.black} to {levels.white} become 0 to 255" if levels else ""
-        source.notes.extend([f"Some images hold negative values, so {scaling}."] if levels and levels.black else [])
-        notes.append(f"{source.name}: {len(samples):,} images{'; ' * bool(scaling)}{scaling}")
-        (folder / "images" / source.name).mkdir(parents=True)
-    waiting, suffix = folder / "waiting", ".png" if plan.lossless else ".jpg"
-    waiting.mkdir()
-    jobs = [_Job(name + suffix, sources[s.name], each, waiting / str(i)) for i, (name, s, each) in enumerate(chosen)]
-
+        cache.make_folder(folder / "images" / source.name)
     totals: dict[_Label, np.ndarray] = {}
-    annotations, stored = 0, threaded(lambda job: _store(job, plan, folder), jobs, workers)
-    for job, shares in zip(jobs, track(stored, "Storing images", len(jobs)), strict=True):
-        annotations += job.sample.annotations or sum(label.source != "generated" for label in shares)
+    for shares in track(threaded(lambda job: _store(job, plan, folder), jobs, workers), "Storing images", len(jobs)):
         for label, share in shares.items():
             totals[label] = totals.get(label, 0) + np.array([1, share])
     rows = [(*label, int(frequency), coverage) for label, (frequency, coverage) in sorted(totals.items())]
     labels = pd.DataFrame(rows, columns=[*_Label._fields, "frequency", "coverage"])
     own = {source.name: plan.own_rules for source in plan.sources if not source.published}
     merged = merging.merge(labels, plan.rules, plan.min_images, plan.min_coverage, own)
-    numbers = writer.number_concepts(merged)
+    numbers = broden.number_concepts(merged)
     number_of = {_Label(*row[1:6]): numbers.get(row.concept, 0) for row in merged.itertuples()}
 
     cells = threaded(lambda job: _write_planes(job, number_of, plan, folder), jobs, workers)
     index = pd.DataFrame(track(cells, "Writing masks", len(jobs)))
-    shutil.rmtree(folder / "waiting")
-    write_table(pd.DataFrame(map(_facts, jobs)), folder / "metadata.csv")
-    write_account(folder, plan.sources, merged, annotations, notes)
-    writer.write_tables(folder, index, merged, numbers)
+    cache.remove(waiting)
+    facts = pd.DataFrame(map(_facts, jobs)).drop(columns="split", errors="ignore")
+    write_table(facts.assign(white=plan.white) if plan.white else facts, folder / "metadata.csv")
+    report = merged.assign(names=merged["names"].map("; ".join), coverage=merged["coverage"].round(6))
+    write_table(report.drop(columns=["whole", "settled"]), folder / "merging.csv")
+    broden.write_tables(folder, index, merged, numbers)
 
 
 def chosen_samples(plan: Plan) -> list[tuple[str, Source, Sample]]:
-    """The images to build, in the set's order, each with its name there."""
+    """The images to build, each with its name in the set.
+
+    They are sorted by Broden's hash of those names, so any first part is a fair sample. A Dataset keeps its order.
+    """
     named, copies = [], Counter[str]()
     for source in plan.sources:
         for sample in source.samples:
@@ -105,35 +100,40 @@ def chosen_samples(plan: Plan) -> list[tuple[str, Source, Sample]]:
             stem = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", PurePosixPath(sample.file).stem))[:60]
             copies[key := f"{source.name}/{stem}".lower()] += 1
             named.append((f"{source.name}/{stem}" + f"~{copies[key]}" * (copies[key] > 1), source, sample))
-    suffix = ".png" if plan.lossless else ".jpg"
-    return sorted(named, key=lambda each: writer.broden_hash(each[0] + suffix))[: plan.limit or None]
-
-
-def _levels(samples: Sequence[Sample], source: Source) -> pictures.Levels | None:
-    paths = [sample.picture for sample in samples if isinstance(sample.picture, Path)]
-    levels = pictures.find_levels(track(paths, f"Checking {source.name}"))
-    return levels and levels._replace(white=source.white or levels.white)
+    if not plan.in_order:
+        named.sort(key=lambda each: hashlib.md5(f"{each[0]}.jpg".encode(), usedforsecurity=False).digest())
+    return named[: plan.limit or None]
 
 
 def _facts(job: _Job) -> dict[str, str]:
     exhaustive = {"exhaustive": ";".join(job.source.categories)} if job.source.exhaustive else {}
-    return {"image": job.name, "source": job.source.name, "file": job.sample.file} | job.sample.facts | exhaustive
+    return {"image": job.name, "source": job.source.name, "file": job.sample.file} | {**job.sample.facts} | exhaustive
 
 
 def _store(job: _Job, plan: Plan, folder: Path) -> dict[_Label, float]:
     """Store one picture and its shrunken masks. Returns the share of the picture that each label covers."""
     source, given = job.source, job.sample.picture
-    picture, orientation = pictures.read_photograph(given, source.levels) if isinstance(given, Path) else (given(), 1)
-    stored = picture.resize(plan.size[::-1], Image.Resampling.BILINEAR)
-    Image.fromarray(np.asarray(stored)).save(folder / "images" / job.name, quality=92)  # sheds EXIF and profiles
-
+    picture, orientation = pictures.read_photograph(given, plan.white) if isinstance(given, Path) else (given(), 1)
+    if isinstance(picture, np.ndarray):
+        np.save(folder / "images" / job.name, picture)
+    else:
+        stored = Image.fromarray(np.asarray(picture.resize(plan.size[::-1], Image.Resampling.BILINEAR)))  # no EXIF
+        stored.save(folder / "images" / job.name, quality=92, compress_level=1)
+    upright = picture.shape[:2] if isinstance(picture, np.ndarray) else picture.size[::-1]
     masks: dict[_Label, np.ndarray] = {}
     shares: dict[_Label, float] = {}
     for region in job.sample.regions():
         label = _Label(source.name, region.category, region.names, region.mask is None, source.settled_names)
         if region.mask is None:
             masks[label], shares[label] = np.ones(plan.mask_size, bool), 1.0
-        elif (mask := _aligned(region, job, picture, orientation)).any():
+        elif (mask := region.mask).any():
+            if source.masks_follow == "file" or mask.shape != upright:
+                mask = pictures.turned(mask, orientation)
+            if mask.shape != upright and not source.scaled_masks:
+                raise InputError(
+                    f"{region.file}: the mask is {region.mask.shape[1]} × {region.mask.shape[0]} px, but its image "
+                    f"{job.sample.file} is {upright[1]} × {upright[0]}. Give them the same size."
+                )
             masks[label] = shrink(mask, plan.mask_size) | masks.get(label, False)
             shares[label] = min(1.0, shares.get(label, 0) + np.count_nonzero(mask) / mask.size)
     if plan.color_table is not None:
@@ -147,20 +147,6 @@ def _store(job: _Job, plan: Plan, folder: Path) -> dict[_Label, float]:
         file.write(json.dumps(list(masks)).encode() + b"\n")
         file.write(np.packbits(np.array(list(masks.values()), bool)).tobytes())
     return shares
-
-
-def _aligned(region: Region, job: _Job, picture: Image.Image, orientation: int) -> np.ndarray:
-    """A region's mask in the frame of the upright picture."""
-    assert region.mask is not None
-    mask, upright = region.mask, picture.size[::-1]
-    if job.source.masks_follow == "file" or mask.shape != upright:
-        mask = pictures.turned(mask, orientation)
-    if mask.shape != upright and not job.source.scaled_masks:
-        raise InputError(
-            f"{region.file}: the mask is {region.mask.shape[1]} × {region.mask.shape[0]} px, but its image "
-            f"{job.sample.file} is {picture.width} × {picture.height}. Give them the same size."
-        )
-    return mask
 
 
 def shrink(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -188,9 +174,8 @@ def _write_planes(job: _Job, number_of: dict[_Label, int], plan: Plan, folder: P
         if number := number_of[label]:
             masks = categories.setdefault(label.category, {})
             masks[number] = mask | masks.get(number, False)
-    split = "train" if writer.broden_hash(job.name) <= 0.7 else "val"
-    row = dict(zip(writer.FIXED_COLUMNS, (job.name, split, *plan.size, *plan.mask_size), strict=True))
+    # Where the user has made no split, there is none: all the images are "train".
+    split = job.sample.facts.get("split", split_named(*job.sample.file.split("/")[:-1])) or "train"
+    row = dict(zip(broden.FIXED_COLUMNS, (job.name, split, *plan.size, *plan.mask_size), strict=True))
     stem = job.name.rpartition(".")[0]
-    return row | {
-        name: writer.write_cell(folder / "images", f"{stem}.{name}", masks) for name, masks in categories.items()
-    }
+    return row | {name: broden.write_cell(folder / "images", f"{stem}.{name}", x) for name, x in categories.items()}

@@ -1,6 +1,10 @@
-"""The ConceptSet: images, and the pixels of each that show each concept."""
+"""The ConceptSet: images, and the pixels of each that show each concept.
+
+A concept's name is stored as `living_room-s`, shown as `living room`, and may be typed as either.
+"""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +16,7 @@ import pandas as pd
 from PIL import Image
 
 from dissectlib import cache
-from dissectlib.concepts.names import plain_names, resolve
+from dissectlib.concepts.colors import NAMES
 from dissectlib.concepts.pictures import opened, to_rgb
 from dissectlib.errors import InputError, nearest
 from dissectlib.labels import tidy
@@ -72,14 +76,34 @@ class ConceptSet:
     def image(self, position: int) -> np.ndarray:
         """Read one image, as uint8 RGB of shape (height, width, 3).
 
+        An image of floats is shown by its first three bands, or its first in grey, each stretched from black to white.
+
         Args:
             position: The image's position in the set, from 0.
         """
-        path = self._path(self.rows[position].image)
+        pixels = self.pixels(position)
+        if self.bands:
+            shown = np.nan_to_num(pixels[..., [0, 1, 2] if self.bands > 2 else [0, 0, 0]])
+            return ((shown - shown.min((0, 1))) / np.maximum(np.ptp(shown, (0, 1)), 1e-30) * 255).astype(np.uint8)
+        return pixels
+
+    def pixels(self, position: int) -> np.ndarray:
+        """What a network is given of one image: the photograph, or else its own input (height, width, band)."""
+        if (path := self._path(self.rows[position].image)).endswith(".npy"):
+            return np.load(path, allow_pickle=False)
         with opened(path) as picture:
             _require_size(path, picture, self.image_size)
             is_plain = picture.mode == "RGB" and not picture.has_transparency_data
-            return np.asarray(picture if is_plain else to_rgb(picture))
+            return np.asarray(picture if is_plain else to_rgb(picture, self.white, path))
+
+    @cached_property
+    def bands(self) -> int:
+        """The number of channels, if the images are a network's input already. For photographs it is 0."""
+        return self.pixels(0).shape[2] if self.rows[0].image.endswith(".npy") else 0
+
+    @property
+    def white(self) -> float | None:
+        return float(self._images["white"][0] or 0) or None if "white" in self._images else None
 
     def masks(self, position: int) -> dict[str, np.ndarray]:
         """Read the concepts of one image: their names, each with its boolean mask of `mask_size`.
@@ -100,12 +124,8 @@ class ConceptSet:
         if not len(chosen) or chosen.dtype.kind not in "iu" or chosen.min() < 0 or chosen.max() >= len(self):
             raise InputError(f"A subset of {self.name} needs at least one position, each from 0 to {len(self) - 1}.")
         earlier = np.asarray(self.origin.get("positions", range(len(self))))
-        return replace(
-            self,
-            rows=tuple(self.rows[position] for position in chosen),
-            _images=self._images.iloc[chosen].reset_index(drop=True),
-            origin=self.origin | {"positions": earlier[chosen].tolist()},
-        )
+        rows, images = tuple(self.rows[place] for place in chosen), self._images.iloc[chosen].reset_index(drop=True)
+        return replace(self, rows=rows, _images=images, origin=self.origin | {"positions": earlier[chosen].tolist()})
 
     @property
     def phrases(self) -> list[str]:
@@ -163,14 +183,9 @@ class ConceptSet:
         """The paper's Table 1. By category: classes, sources, mean images per class, and labelled images."""
         areas = self._areas.assign(source=self._images["source"].to_numpy()[self._areas["image"]])
         groups = areas.groupby("category")
-        table = pd.DataFrame(
-            {
-                "classes": groups["concept"].nunique(),
-                "sources": groups["source"].agg(lambda names: ", ".join(sorted(set(names)))),
-                "mean_samples": groups.size() / groups["concept"].nunique(),
-                "images": groups["image"].nunique(),
-            }
-        )
+        table = pd.DataFrame({"classes": groups["concept"].nunique()})
+        table["sources"] = groups["source"].agg(lambda names: ", ".join(sorted(set(names))))
+        table = table.assign(mean_samples=groups.size() / table["classes"], images=groups["image"].nunique())
         return table.reindex([category for category in self.categories if category in table.index])
 
     @cached_property
@@ -179,9 +194,7 @@ class ConceptSet:
             columns, masks = self.decode(position)
             return np.stack([np.full(len(columns), position), columns, masks.sum((1, 2))])
 
-        images, columns, pixels = np.hstack(
-            [measure(position) for position in track(range(len(self)), "Reading masks")]
-        )
+        images, columns, pixels = np.hstack(list(map(measure, track(range(len(self)), "Reading masks"))))
         concepts = self._concepts.iloc[columns]
         names, categories = concepts["name"].to_numpy(), concepts["category"].to_numpy()
         return pd.DataFrame({"image": images, "concept": names, "category": categories, "pixels": pixels})
@@ -238,7 +251,7 @@ class ConceptSet:
                     picture.draft("L", (1, 1))
                     picture.load()
 
-        names = list(dict.fromkeys(row.image for row in self.rows))
+        names = [] if self.bands else list(dict.fromkeys(row.image for row in self.rows))
         groups = [names[start : start + 256] for start in range(0, len(names), 256)]
         list(track(threaded(check, groups), "Checking images", len(groups)))
 
@@ -258,6 +271,31 @@ def read_plane(path: Path | str, size: tuple[int, int]) -> np.ndarray:
 
 def _require_size(path: Path | str, picture: Image.Image, size: tuple[int, int]) -> None:
     if picture.size != size[::-1]:
-        raise InputError(
-            f"{path} is {picture.width} × {picture.height} px, but index.csv says {size[1]} × {size[0]}. Resize it."
-        )
+        raise InputError(f"{path} is {picture.width} × {picture.height} px, but index.csv says {size[1]} × {size[0]}.")
+
+
+def plain(name: str, category: str | None = None) -> str:
+    """A concept's name in ordinary words, without the -c and -s with which Broden marks colours and scenes.
+
+    Where the `category` is not known, a name with -s is taken for a scene's.
+    """
+    is_color = name.endswith("-c") and (category == "color" or name[:-2] in NAMES)
+    return (name[:-2] if is_color or (name.endswith("-s") and category in (None, "scene")) else name).replace("_", " ")
+
+
+def plain_names(concepts: pd.DataFrame) -> dict[str, str]:
+    """Each name in a table of concepts, and how it is shown."""
+    return {name: plain(name, category) for name, category in zip(concepts["name"], concepts["category"], strict=True)}
+
+
+def resolve(typed: str, names: Iterable[str], owner: str) -> str:
+    """The one concept that `typed` means. `skyscraper-o` asks for the name that has no suffix."""
+    names, wanted = list(names), typed.strip().lower().replace("_", " ")
+    spelt = {name: name.lower().replace("_", " ") for name in names}
+    matches = [name for name in names if wanted in (spelt[name], plain(spelt[name]), f"{spelt[name]}-o")]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        forms = " or ".join(name if re.search(r"-[cs]$", name) else f"{name}-o" for name in matches)
+        raise InputError(f"{typed!r} is ambiguous in {owner}: it fits {' and '.join(matches)}. Write {forms}.")
+    raise InputError(f"{owner} has no concept {typed!r}. The nearest are: {nearest(wanted, names) or 'none'}.")

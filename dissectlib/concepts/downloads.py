@@ -22,24 +22,14 @@ class Archive(NamedTuple):
         return self.urls[0].rpartition("/")[2]
 
 
-_BRODEN = "netdissect.csail.mit.edu/data/broden1_{}.zip"
+_BRODEN, _COCO = "netdissect.csail.mit.edu/data/broden1", "http://images.cocodataset.org"
+_ARCHIVED = f"https://web.archive.org/web/20240707052113id_/https://{_BRODEN}_224.zip"
 ARCHIVES = {
-    "broden": [
-        Archive(
-            (
-                f"http://{_BRODEN.format(224)}",
-                f"https://web.archive.org/web/20240707052113id_/https://{_BRODEN.format(224)}",
-            ),
-            "sha1:7744fa6a18c99297749badf32bfb3a41cb9935e7",
-        )
-    ],
-    "broden-227": [Archive((f"http://{_BRODEN.format(227)}",))],
+    "broden": [Archive((f"http://{_BRODEN}_224.zip", _ARCHIVED), "sha1:7744fa6a18c99297749badf32bfb3a41cb9935e7")],
+    "broden-227": [Archive((f"http://{_BRODEN}_227.zip",))],
     "coco": [
-        Archive(("http://images.cocodataset.org/zips/val2017.zip",), "md5:442b8da7639aecaf257c1dceb8ba8c80"),
-        Archive(
-            ("http://images.cocodataset.org/annotations/annotations_trainval2017.zip",),
-            "md5:f4bbac642086de4f52a3fdda2de5fa2c",
-        ),
+        Archive((f"{_COCO}/zips/val2017.zip",), "md5:442b8da7639aecaf257c1dceb8ba8c80"),
+        Archive((f"{_COCO}/annotations/annotations_trainval2017.zip",), "md5:f4bbac642086de4f52a3fdda2de5fa2c"),
     ],
 }
 NAMED_SETS = ("demo", *ARCHIVES)
@@ -57,7 +47,7 @@ def open_zip(path: Path) -> Path:
 def _fetch(archive: Archive) -> Path:
     import pooch
 
-    target = cache.root() / "downloads" / archive.name
+    target = cache.make_folder(cache.root() / "downloads") / archive.name
     if target.exists():  # fetched before, or put there by hand
         return target
     failures = []
@@ -76,21 +66,13 @@ def _fetch(archive: Archive) -> Path:
             failures.append(f"{url}: the checksum is wrong, so it is cut off or another file")
         except OSError as error:  # which requests' errors are
             failures.append(f"{url}: {error if type(error) is OSError else type(error).__name__}")
-    raise InputError(
-        f"Could not download {archive.name} ({'; '.join(failures)}). Get it by hand and save it as {target}."
-    )
+    raise InputError(f"Could not download it ({'; '.join(failures)}). Get it by hand and save it as {target}.")
 
 
 def _fault(path: Path) -> str:
     with path.open("rb") as file:
         start = file.read(512).lstrip()
-    return (
-        "a web page, not a zip"
-        if start.startswith(b"<")
-        else "a cut-off or damaged zip"
-        if start[:2] == b"PK"
-        else "not a zip"
-    )
+    return {b"<": "a web page, not a zip", b"P": "a cut-off or damaged zip"}.get(start[:1], "not a zip")
 
 
 def _unpack(paths: Sequence[Path], folder: Path) -> None:

@@ -1,28 +1,37 @@
 """From whatever names a data set to a ConceptSet."""
 
+import json
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, Protocol
 
 from dissectlib import cache, outputs
-from dissectlib.concepts import downloads
-from dissectlib.concepts.account import give_account
+from dissectlib.concepts import colors, downloads
 from dissectlib.concepts.broden import read_broden
 from dissectlib.concepts.building import Plan, write_set
 from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.concepts.demo.collages import demo_folder
+from dissectlib.concepts.demo import demo_folder
+from dissectlib.concepts.formats.dataset import dataset
 from dissectlib.concepts.layouts import recognise
 from dissectlib.concepts.pictures import is_visible
 from dissectlib.concepts.recipe import Size, make_plan, plan_key
 from dissectlib.errors import InputError
-from dissectlib.settings import read_yaml, validated
+from dissectlib.tables import read_table, read_yaml, validated
 
-Data = ConceptSet | str | Path
-_DEMO_IMAGES = 1_000
-_MAX_DEMO_IMAGES = 1_000_000
+
+class Dataset(Protocol):
+    """Anything with a length and an item at each index, such as a PyTorch Dataset."""
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+Data = ConceptSet | str | Path | Dataset
+BUILT_IN = "dissectlib:"  # before a name, it means the built-in set even if a folder has that name too
+_DEMO_IMAGES, _MAX_DEMO_IMAGES = 1_000, 1_000_000
 
 
 def load_concepts(
@@ -30,6 +39,10 @@ def load_concepts(
     *,
     limit: int | None = None,
     categories: Sequence[str] | None = None,
+    format: str | None = None,
+    names: Sequence[str | None] | Mapping[int, str] | str | Path | None = None,
+    exhaustive: bool | None = None,
+    white: float | None = None,
     size: int | tuple[int, int] | None = None,
     seed: int = 0,
     count: int | None = None,
@@ -37,12 +50,17 @@ def load_concepts(
     """Load a concept set. What is not in Broden's format is first built into the cache.
 
     Args:
-        data: "demo", "broden", "broden-227" or "coco"; a Broden folder or zip; a recipe; or a folder with labels
-            from COCO, YOLO or VOC, with masks, with a folder for each class, or of photographs alone.
+        data: "demo", "broden", "broden-227" or "coco"; a folder or a zip; YOLO's data.yaml; a recipe; or a PyTorch
+            Dataset. An item of that is an image, and perhaps a class number, a plane of indices or boolean planes.
         limit: Keep only so many of the images, which in a built set are a fair sample. The others are not built, so
             the set has only these images' concepts. 0 keeps all.
-        categories: Keep only the concepts of these categories, and the images that have any.
-        size: The side in pixels, or the height and width, at which images are stored. By default 224.
+        categories: Keep only the concepts of these categories, and the images that say anything of them.
+        format: How a folder is to be read, where its files leave that open: coco, yolo, yolo-polygons, voc, voc-xml,
+            masks, folders or photographs.
+        names: The name of each class or index, from 0, with None or background for no concept. Or a file of them.
+        exhaustive: Whether an image without labels shows none of the concepts. By default, what the format says.
+        white: The value that is white in images of more than 8 bits, such as 4095.
+        size: The side in pixels, or the height and width, at which photographs are stored. By default 224.
         seed: For generating the demo.
         count: The number of images in the demo. By default 1,000.
 
@@ -53,60 +71,100 @@ def load_concepts(
     """
     if limit is not None and limit < 0:
         raise InputError(f"limit is {limit}. Give a number of images, or 0 for all.")
+    if isinstance(names, Sequence) and len(names) == 1 and Path(names[0] or "").is_file():  # from a command line
+        names = names[0]
+    names = str(Path(names).expanduser().resolve()) if isinstance(names, str | Path) else names
+    stated = {"format": format and format.lower(), "names": names, "exhaustive": exhaustive, "white": white}
+    stated = json.loads(json.dumps({key: value for key, value in stated.items() if value is not None}, default=list))
+    categories = [categories] if isinstance(categories, str) else list(categories or []) or None
+    options: dict[str, Any] = {"categories": categories, "size": validated(Size, size, "size") if size else None}
     if isinstance(data, ConceptSet):
-        if categories or size:
-            raise InputError(f"{data.name} is already loaded. Give categories and size when loading it from its files.")
-        concepts = data
+        if categories or size or stated:
+            raise InputError(f"{data.name} is already loaded. Give its settings when loading it from its files.")
+        return data.subset(range(limit)) if limit and limit < len(data) else data
+    if not isinstance(data, str | Path):
+        folder = _from_dataset(data, options["size"], limit or 0, **stated)
+        source, name, options = str(folder), type(data).__name__, {"categories": categories}
+    elif (source := _source(data)) == "demo":
+        count, name = _DEMO_IMAGES if count is None else count, "demo (a teaching set)"
+        if seed < 0 or not 0 < count <= _MAX_DEMO_IMAGES:
+            raise InputError(f"The demo takes a seed from 0, and a count in the limits of 1 to {_MAX_DEMO_IMAGES:,}.")
+        folder = demo_folder(int(seed), options["size"] or (224, 224), int(count))
+        options |= {"seed": seed, "count": count}
     else:
-        categories = [categories] if isinstance(categories, str) else list(categories or []) or None
-        shape = validated(Size, size, "size") if size else None
-        source = (
-            data if isinstance(data, str) and data in downloads.NAMED_SETS else str(Path(data).expanduser().resolve())
-        )
-        name = "demo (a teaching set)" if source == "demo" else Path(source).name
-        options = {"categories": categories, "size": shape} | (
-            {"seed": seed, "count": count} if source == "demo" else {}
-        )
-        if source == "demo":
-            concepts = read_broden(_demo(seed, shape, count), categories)
-        else:
-            concepts = _read(_path(source), shape, categories, limit or 0)
-            options |= {"limit": limit} if limit and concepts.origin else {}
-        concepts = replace(concepts, name=name, origin={"data": source, "options": options})
-    return concepts.subset(range(limit)) if limit and limit < len(concepts) else concepts
+        folder, is_part = _from_files(_path(source), options["size"], 0 if categories else limit or 0, stated)
+        name, options = Path(source).name, options | stated | ({"limit": limit} if is_part else {})
+    concepts = replace(read_broden(folder, categories), name=name, origin={"data": source, "options": options})
+    return load_concepts(concepts, limit=limit)
 
 
-def reload_concepts(origin: dict[str, Any], fingerprint: str | None = None) -> ConceptSet:
-    """The set that a result or a subset came from, which should have this fingerprint."""
-
-    def chosen(concepts: ConceptSet) -> ConceptSet:
-        return concepts.subset(origin["positions"]) if "positions" in origin else concepts
-
-    options, failure = origin["options"], None
-    try:
-        concepts = chosen(load_concepts(origin["data"], **options))
-        if fingerprint in (None, concepts.fingerprint()):
-            return concepts
-    except InputError as error:
-        failure = error
-    if fingerprint and origin["data"] != "demo":
-        with suppress(InputError):
-            path = _path(str(origin["data"]))
-            plan = make_plan(_recipe_of_format_1(path), path.parent, str(path))
-            plan = replace(plan, size=tuple(options["size"] or plan.size))  # type: ignore[arg-type]
-            return chosen(replace(read_broden(_built(plan), options["categories"]), name=path.name))
-    if failure:
-        raise failure
-    return concepts
+def _source(data: str | Path) -> str:
+    """The name of a built-in set, or a full path."""
+    if not isinstance(data, str) or data.removeprefix(BUILT_IN) not in downloads.NAMED_SETS:
+        return str(Path(data).expanduser().resolve())
+    if Path(data).is_dir():
+        raise InputError(f"{data!r} is both a folder here and a built-in set. Give './{data}' or '{BUILT_IN}{data}'.")
+    return data.removeprefix(BUILT_IN)
 
 
-def _recipe_of_format_1(path: Path) -> Any:
-    """Results in format 1 were made with the built-in rules for every name, and any folder but COCO's as classes."""
-    if path.is_file():
-        return {"built_in_rules": True} | read_yaml(path)
-    is_coco = any(path.glob("annotations/instances_*.json"))
-    sources = recognise(path)[1] if is_coco else [{"format": "folders", "root": str(path)}]
-    return {"built_in_rules": True, "sources": sources}
+def _path(source: str) -> Path:
+    """The folder or the file for a source, fetched and unpacked if need be."""
+    path = downloads.fetch_set(source) if source in downloads.ARCHIVES else Path(source)
+    if path.is_file() and path.suffix.lower() == ".zip":
+        path = downloads.open_zip(path)
+    if not path.exists() or (path.is_file() and path.suffix.lower() not in (".yaml", ".yml", ".data")):
+        cause = "is no set" if path.exists() else "does not exist"
+        raise InputError(f"{path} {cause}. Give a folder, zip or recipe, or one of {', '.join(downloads.NAMED_SETS)}.")
+    is_unpacked = path.parent.parent == cache.root() and len(inner := list(filter(is_visible, path.iterdir()))) == 1
+    return inner[0] if is_unpacked else path  # an archive's single top folder
+
+
+def _from_files(path: Path, size: tuple[int, int] | None, limit: int, stated: dict[str, Any]) -> tuple[Path, bool]:
+    """The set's folder in Broden's format, and whether only a part of it was built."""
+    kind, names = stated.get("format"), stated.get("names")
+    names = dict(enumerate(name or "~" for name in names)) if isinstance(names, list) and len(names) > 1 else names
+    recipe = read_yaml(path) if path.is_file() and path.suffix != ".data" else {}
+    if path.is_file() and (path.suffix == ".data" or (isinstance(recipe, dict) and "names" in recipe)):
+        sources = [{"format": "yolo", "root": path.parent, "names": path, "polygons": kind == "yolo-polygons"}]
+    elif path.is_file() or (path / "index.csv").exists() or (path / "category.csv").exists():
+        if stated:
+            raise InputError(f"{path} states its own format, names and levels. Leave out {' and '.join(stated)}.")
+        if path.is_dir() and size in (None, read_broden(path).image_size if size else None):
+            return path, False
+        sources = [] if path.is_file() else [{"format": "broden", "root": path}]
+    else:
+        sources = recognise(path, kind, names)
+    shared = {key: stated[key] for key in ("exhaustive", "white") if key in stated}
+    if sources:
+        recipe = {"sources": json.loads(json.dumps([each | shared for each in sources], default=str))}
+    plan = make_plan(recipe, path.parent, str(path))
+    files = [sample.picture for source in plan.sources for sample in source.samples]
+    if sources and len(set(files)) < len(files):
+        raise InputError(f"{path}: several files of labels describe the same images. Choose among them in a recipe.")
+    # Which concepts are too rare can be told only from all the images.
+    limit = limit if limit < len(files) and plan.min_images <= 1 and not plan.min_coverage else 0
+    folder = _built(replace(plan, size=size or plan.size, limit=limit))
+    what = " and ".join(dict.fromkeys(str(each["format"]) for each in sources))
+    own = read_table(folder / "merging.csv", ["concept"]).query("source != 'generated'")["concept"]
+    found = f"{limit or len(files):,} images, {own[own != ''].nunique():,} concepts; {sum(own == '')} labels left out"
+    print(f"{path.name} is read as {what or 'a recipe'}: {found}.", file=sys.stderr)
+    return folder, bool(limit)
+
+
+def _from_dataset(data: Any, size: tuple[int, int] | None, limit: int, names: Any = None, **stated: Any) -> Path:
+    if not (hasattr(data, "__getitem__") and hasattr(data, "__len__") and len(data)) or isinstance(names, str | dict):
+        raise InputError(f"Give a path, or a Dataset with a length and items and a list as names, not {data!r:.60}.")
+    source, shapes = dataset(data, names or getattr(data, "classes", []), stated.get("white"), limit)
+    plan = Plan([replace(source, exhaustive=stated.get("exhaustive", True))], in_order=True, white=stated.get("white"))
+    if shapes == {()}:
+        return _built(replace(plan, size=size or plan.size, color_table=colors.fitted_table()), workers=1)
+    if len(shapes) > 1 or size not in (None, min(shapes)[:2]):
+        raise InputError(f"Float tensors go in untouched, so all must have one size, but these are {sorted(shapes)}.")
+    return _built(replace(plan, size=min(shapes)[:2], suffix=".npy"), workers=1)
+
+
+def _built(plan: Plan, workers: int | None = None) -> Path:
+    return cache.entry("sets", plan_key(plan), lambda folder: write_set(plan, folder, workers))
 
 
 def build_concepts(recipe: str | Path, out: str | Path, *, workers: int | None = None) -> ConceptSet:
@@ -122,66 +180,46 @@ def build_concepts(recipe: str | Path, out: str | Path, *, workers: int | None =
     plan = make_plan(read_yaml(recipe), recipe.parent, str(recipe))
     with outputs.writing(out, "set") as draft:
         write_set(plan, draft, workers)
-    give_account(out)
     return load_concepts(out)
 
 
-def _demo(seed: int, size: tuple[int, int] | None, count: int | None) -> Path:
-    count = _DEMO_IMAGES if count is None else count
-    if seed < 0 or not 0 < count <= _MAX_DEMO_IMAGES:
-        raise InputError(
-            f"The demo needs a seed from 0 up, and a count within the limits of 1 to {_MAX_DEMO_IMAGES:,}."
-        )
-    return demo_folder(int(seed), size or (224, 224), int(count))
+def reload_concepts(origin: dict[str, Any]) -> ConceptSet:
+    """The set that a result or a subset came from."""
+    prefix = BUILT_IN * (origin["data"] in downloads.NAMED_SETS)
+    concepts = load_concepts(f"{prefix}{origin['data']}", **origin["options"])
+    return concepts.subset(origin["positions"]) if "positions" in origin else concepts
 
 
-def _path(source: str) -> Path:
-    """The folder or the recipe for a source, fetched and unpacked if need be."""
-    path = downloads.fetch_set(source) if source in downloads.ARCHIVES else Path(source)
-    if not path.exists():
-        raise InputError(
-            f"{path} does not exist. Give a folder, a zip, a recipe, or one of {', '.join(downloads.NAMED_SETS)}."
-        )
-    if path.is_file() and path.suffix.lower() == ".zip":
-        path = downloads.open_zip(path)
-    if path.parent.parent == cache.root() and len(inner := list(filter(is_visible, path.iterdir()))) == 1:
-        path = inner[0]  # an archive's single top folder
-    if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
-        raise InputError(f"{path} is neither a recipe (.yaml) nor a zip. For a data set, give its folder.")
-    return path
-
-
-def _read(path: Path, size: tuple[int, int] | None, categories: list[str] | None, limit: int) -> ConceptSet:
-    """The set at a path. If only a part of it was built, it has an `origin` that says so."""
-    pictures: list[Path] = []
-    if path.is_file() and not (isinstance(recipe := read_yaml(path), dict) and "names" in recipe):
-        what = "a recipe"
-    elif (path / "index.csv").exists() or ((path / "label.csv").exists() and (path / "category.csv").exists()):
-        if not size or read_broden(path).image_size == size:
-            return read_broden(path, categories)
-        what, recipe = "Broden's format", {"sources": [{"format": "broden", "root": str(path)}]}
+def find_photographs(record: dict[str, Any], names: Sequence[str], given: Data | None) -> ConceptSet:
+    """The set that a result's `record` describes: the one `given`, or else loaded from where it was."""
+    origin, is_earlier = record["origin"] or {}, "white" not in record  # an earlier release built sets in other ways
+    if given is not None and not isinstance(given, str | Path):
+        concepts = load_concepts(given)
     else:
-        what, sources, pictures = recognise(path if path.is_dir() else path.parent)  # YOLO's users give data.yaml
-        recipe = {"sources": sources}
-    plan = make_plan(recipe, path.parent, str(path))
-    samples = [sample for source in plan.sources for sample in source.samples]
-    if pictures and len({sample.picture for sample in samples}) < len(samples):
-        raise InputError(f"{path}: several files of {what} describe the same images. Choose among them in a recipe.")
-    # Which concepts are too rare can be told only from all the images.
-    wanted = limit if limit < len(samples) and plan.min_images <= 1 and not plan.min_coverage else 0
-    while True:
-        folder = _built(replace(plan, size=size or plan.size, limit=wanted))
-        with suppress(*[InputError] * bool(wanted)):  # so few images may lack the categories
-            concepts = read_broden(folder, categories)
-            if len(concepts) >= limit or not wanted:
-                break
-        wanted = 4 * wanted if 4 * wanted < len(samples) else 0
-    used = {file for each in samples for file in (each.picture, *each.files)}
-    unused = len(set(pictures) - used - {file for source in plan.sources for file in source.files})
-    images = f"{wanted or len(samples):,} of {len(samples) + unused:,} images"
-    print(f"{path.name} holds {what}: {images}, {give_account(folder)}.", file=sys.stderr)
-    return replace(concepts, origin={"limit": wanted}) if wanted else concepts
+        origin = {key: value for key, value in origin.items() if key != "positions" or not is_earlier}
+        try:
+            concepts = reload_concepts(origin | ({"data": given} if given else {}))
+        except InputError:
+            if not (is_earlier and Path(given or origin["data"]).is_dir()):
+                raise
+            concepts = load_concepts(given or origin["data"], format="photographs", size=origin["options"]["size"])
+    if is_earlier and concepts.fingerprint() != record["fingerprint"]:
+        with suppress(KeyError):
+            concepts = concepts.subset(_by_names(concepts, names))
+            if concepts.rows[0].image.endswith(".png") and cache.root() in concepts.folder.parents:
+                return concepts
+    if concepts.fingerprint() != record["fingerprint"]:
+        raise InputError(f"{concepts.name} is not the set that this result was dissected on, or it has changed since.")
+    return concepts
 
 
-def _built(plan: Plan) -> Path:
-    return cache.entry("sets", plan_key(plan), lambda folder: write_set(plan, folder))
+def _by_names(concepts: ConceptSet, names: Sequence[str]) -> list[int]:
+    """The one image that fits each SOURCE/STEM: by both, by the stem in a folder of that name, or by the stem alone."""
+    known: dict[tuple[str, str], list[int]] = {}
+    for place, (name, file) in enumerate(concepts.images[["name", "file"]].to_numpy()):
+        stem = re.sub(r"~\d+$", "", PurePosixPath(name).stem)
+        for key in {(name.rpartition(".")[0], ""), ("", stem), *((folder, stem) for folder in file.split("/")[:-1])}:
+            known.setdefault(key, []).append(place)
+    unique = {key: places[0] for key, places in known.items() if len(places) == 1}
+    keys = ([(x.rpartition(".")[0], ""), (x.split("/")[0], Path(x).stem), ("", Path(x).stem)] for x in names)
+    return [unique[next((key for key in each if key in unique), each[0])] for each in keys]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from dissectlib.concepts.names import plain
+from dissectlib.concepts.conceptset import plain
 from dissectlib.errors import InputError
-from dissectlib.settings import Listed, Named, Settings, read_yaml, validated
+from dissectlib.tables import Listed, Named, Settings, read_yaml, validated
 
 _SUFFIXES = {"color": "-c", "scene": "-s"}
 

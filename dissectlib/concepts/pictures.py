@@ -1,14 +1,13 @@
 """Image files as people have them: any mode, any depth, any orientation."""
 
-import math
-import warnings
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import ExifTags, Image
 
 from dissectlib import outputs
 from dissectlib.errors import InputError
@@ -17,23 +16,30 @@ SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", 
 # Files that are no pictures, and files that Pillow opens without giving the photograph: a raw file's preview, a film.
 _OTHERS = {".txt", ".json", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".mat", ".md", ".npy", ".db", ".zip", ".pdf"}
 _OTHERS |= {".cr2", ".nef", ".dng", ".arw", ".mpg", ".mpeg", ".h5", ".hdf", ".eps", ".ps", ".ico", ".wmf", ".emf"}
-MAX_PIXELS = 64_000_000
-_DICOM = "DICOM is not read. Export the images as 16-bit PNG with one window for all (dcmj2pnm +on2, or pydicom)."
-_HEIC = "HEIC, the format of many phones, is not read. Export the photographs as JPEG."
-_UNREAD = {".dcm": _DICOM, ".dicom": _DICOM, ".heic": _HEIC, ".heif": _HEIC}
+MAX_PIXELS = 256_000_000
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)  # phones pass Pillow's own
+_DOOR = "Give load_concepts a PyTorch Dataset that reads it."
+_DICOM, _HEIC = f"DICOM is not read. {_DOOR}", "HEIC, the format of many phones, is not read. Export it as JPEG."
 
 
 def is_visible(path: Path) -> bool:
     return not path.name.startswith(".") and path.name != "__MACOSX"
 
 
-def find_files(folder: Path) -> list[Path]:
-    """The files below a folder, in an order that is the same on every system. Our own outputs are not among them."""
+def find_files(folder: Path, within: tuple[Path, ...] = ()) -> list[Path]:
+    """The files below a folder, in an order that is the same on every system.
+
+    Our own outputs are not among them, nor what a link finds in the folders that are being searched, or above those.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Check the path.")
-    found = []
+    found, within = [], (*within, folder.resolve())
     for path in sorted(filter(is_visible, folder.iterdir()), key=lambda path: path.name):
-        inner = find_files(path) if path.is_dir() else [path]
+        if path.is_symlink() and (target := Path(os.path.realpath(path))).exists():
+            is_found = target.is_relative_to(within[0]) and "/." not in f"/{target.relative_to(within[0])}"
+            if is_found or any(each.is_relative_to(target) for each in within):
+                continue
+        inner = find_files(path, within) if path.is_dir() else [path]
         if not (path.is_dir() and outputs.listed(path)):
             found += inner
         elif stray := next(filter(is_picture, inner), None):
@@ -50,7 +56,7 @@ def is_picture(path: Path) -> bool:
     """By its ending or, where that says nothing, by its content. A picture that cannot be read is refused by name."""
     if (suffix := path.suffix.lower()) in SUFFIXES or suffix in _OTHERS:
         return suffix in SUFFIXES
-    if cause := _UNREAD.get(suffix) or _unread_format(path):
+    if cause := _unread_format(path):
         raise InputError(f"{path}: {cause}")
     try:
         with Image.open(path):
@@ -69,12 +75,14 @@ def _unread_format(source: Path | str | BinaryIO) -> str:
 
 
 @contextmanager
-def opened(path: Path | str | BinaryIO) -> Iterator[ImageFile.ImageFile]:
+def opened(path: Path | str | BinaryIO) -> Iterator[Any]:
     """An open image file. Whatever goes wrong in decoding it names the file."""
     try:
         with Image.open(path) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            if picture.format == "TIFF" and picture.n_frames > 1:  # type: ignore[attr-defined]
+                raise InputError(f"{path} has several pages. Save each as a file. Or: {_DOOR}")
             yield picture
     except InputError:
         raise
@@ -83,70 +91,47 @@ def opened(path: Path | str | BinaryIO) -> Iterator[ImageFile.ImageFile]:
     except Image.DecompressionBombError:
         raise InputError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.") from None
     except (OSError, SyntaxError, ValueError) as error:
-        if unread := _unread_format(path):
-            raise InputError(f"{path if isinstance(path, Path | str) else 'This file'}: {unread}") from None
+        if str(path).lower().endswith((".tif", ".tiff")):
+            raise InputError(f"{path} is damaged, or has more bands than a photograph. If so: {_DOOR}") from None
         cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
-        raise InputError(f"{path} cannot be decoded ({cause}). Replace or remove it.") from None
+        message = f"{path} cannot be decoded ({cause}). Replace or remove it."
+        raise InputError(f"{path}: {_unread_format(path)}" if _unread_format(path) else message) from None
 
 
-def _is_deep(picture: Image.Image) -> bool:
-    return picture.mode.startswith(("I", "F"))
+def stated_white(path: Path) -> float | None:
+    """The value that the file of a deep image calls its highest, if it says so."""
+    with opened(path) as picture:
+        stated = np.max(picture.tag_v2.get(ExifTags.Base.MaxSampleValue, 0)) if picture.format == "TIFF" else 0
+        return (float(stated) or None) if picture.mode.startswith(("I", "F")) else None
 
 
-class Levels(NamedTuple):
-    """The values of a 16-bit or floating-point image that become 0 and 255."""
-
-    black: int
-    white: int
-
-
-def find_levels(paths: Iterable[Path]) -> Levels | None:
-    """One pair of levels for all the deep images among these, so that their brightness stays comparable."""
-    extremes: list[float] = []
-    for path in paths:
-        with opened(path) as picture:
-            if picture.format == "TIFF" and (pages := getattr(picture, "n_frames", 1)) > 1:
-                warnings.warn(f"{path} has {pages} pages, and only the first is read.", stacklevel=1)
-            if _is_deep(picture):
-                extremes += [np.min(values := np.asarray(picture)), np.max(values)]
-                if not np.isfinite(extremes[-2:]).all():
-                    raise InputError(f"{path} holds NaN or infinity. Replace those values with numbers.")
-            elif (
-                picture.format == "PNG"
-                and ";16" in str(picture.tile[0][3])
-                and np.max(np.array(picture.convert("L"))) < 16
-            ):
-                raise InputError(
-                    f"{path}: 16-bit colour is read by its top 8 bits, here black. Save it as 16-bit grey."
-                )
-    return _levels(extremes) if extremes else None
-
-
-def _levels(values: Any) -> Levels:
-    """From 0, or from the lowest value if that is negative, to the smallest 2^k - 1 that holds them all."""
-    return Levels(min(0, math.floor(np.min(values))), 2 ** max(1, math.ceil(np.max(values))).bit_length() - 1)
-
-
-def to_rgb(picture: Image.Image, levels: Levels | None = None) -> Image.Image:
-    """8-bit RGB, with transparent parts on white. Without `levels`, a deep image is scaled by its own."""
-    if _is_deep(picture):
-        values = np.asarray(picture, np.float32)
-        black, white = levels or _levels(values)
-        picture = Image.fromarray(np.clip((values - black) * (255 / (white - black)) + 0.5, 0, 255).astype(np.uint8))
+def to_rgb(picture: Any, white: float | None, where: object) -> Image.Image:
+    """8-bit RGB, with transparent parts on white. In a deeper image, the value `white` becomes 255."""
+    if getattr(picture, "tag_v2", {}).get(ExifTags.Base.SamplesPerPixel, 1) > len(picture.getbands()):
+        raise InputError(f"{where} has more bands than a photograph. {_DOOR}")
+    if picture.mode.startswith(("I", "F")):
+        if not (values := np.asarray(picture, np.float32)).min() >= 0:
+            raise InputError(f"{where} holds negative values or NaN, as no photograph does. {_DOOR}")
+        if not white:
+            paste = f"white={2 ** max(1, int(values.max())).bit_length() - 1}"
+            raise InputError(f"{where} is deeper than 8 bits. State the set's white level when loading it, as {paste}.")
+        picture = Image.fromarray(np.clip(values * (255 / white) + 0.5, 0, 255).astype(np.uint8))
+    elif ";16" in str(getattr(picture, "tile", "")) and white != 65_535:
+        raise InputError(f"{where} has colours of 16 bits, and the top 8 are read. State white=65535. Or: {_DOOR}")
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return picture.convert("RGB")
 
 
-def read_photograph(path: Path | BinaryIO, levels: Levels | None = None) -> tuple[Image.Image, int]:
+def read_photograph(path: Path | BinaryIO, white: float | None = None) -> tuple[Image.Image, int]:
     """A photograph as a viewer shows it, and the EXIF orientation that turned it so."""
     with opened(path) as picture:
-        orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
-        ImageOps.exif_transpose(picture, in_place=True)
-        return to_rgb(picture, levels), orientation
+        pixels = np.asarray(to_rgb(picture, white, path))
+        orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)  # 1 for a TIFF, which decoding has turned
+        return Image.fromarray(turned(pixels, orientation)), orientation
 
 
-def turned(mask: np.ndarray, orientation: int) -> np.ndarray:
-    """A mask of the stored pixels, turned as the EXIF orientation turns its photograph."""
-    mask = mask.T if orientation in (5, 6, 7, 8) else mask
-    return mask[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Stored pixels, or a mask of them, turned as an EXIF orientation says."""
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

@@ -9,33 +9,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, NonNegativeInt, create_model
+from pydantic import AfterValidator, PositiveFloat, create_model
 
 from dissectlib import cache
-from dissectlib.concepts import colors
+from dissectlib.concepts import colors, pictures
 from dissectlib.concepts.broden import MAX_SIDE
 from dissectlib.concepts.building import Plan, chosen_samples
+from dissectlib.concepts.formats import boxes, coco, masks, published
+from dissectlib.concepts.formats.source import Source, folders, photographs
 from dissectlib.concepts.merging import WrittenRules, load_rules
-from dissectlib.concepts.samples import Source
-from dissectlib.concepts.sources import ade20k, boxes, broden, coco, folders, masks, opensurfaces, pascal
 from dissectlib.errors import InputError
 from dissectlib.loops import track
-from dissectlib.settings import Listed, Named, Settings, validated
+from dissectlib.tables import Listed, Named, Settings, validated
 
-# A reader's arguments are its settings in a recipe.
-READERS: dict[str, Callable[..., Source]] = {
-    "ade20k": ade20k.ade20k,
-    "broden": broden.broden,
-    "coco": coco.coco,
-    "dtd": folders.dtd,
-    "folders": folders.folders,
-    "masks": masks.masks,
-    "opensurfaces": opensurfaces.opensurfaces,
-    "pascal-context": pascal.pascal_context,
-    "pascal-part": pascal.pascal_part,
-    "voc-xml": boxes.voc_xml,
-    "yolo": boxes.yolo,
-}
+# A format has its reader's name, and the reader's arguments are its settings in a recipe.
+_READERS: list[Callable[..., Source]] = [folders, photographs, masks.masks, coco.coco, boxes.yolo]
+_READERS += [boxes.voc, boxes.voc_xml, published.broden, published.ade20k, published.dtd, published.opensurfaces]
+_READERS += [published.pascal_context, published.pascal_part]
+READERS = {reader.__name__.replace("_", "-"): reader for reader in _READERS}
 
 
 def _height_and_width(sides: list[int]) -> tuple[int, int]:
@@ -53,7 +44,7 @@ class _Recipe(Settings):
     min_coverage: float = 0.0
     colors: bool = True
     color_table: str = ""
-    lossless: bool = False
+    white: PositiveFloat | None = None
     built_in_rules: bool | None = None  # None: for the public sets that they were written for
     rules: WrittenRules = WrittenRules()
     sources: Listed[Named[Any]] = []
@@ -66,22 +57,26 @@ class _AnySource(Settings):
 
     format: str
     name: str = ""
-    exhaustive: bool = False
-    white: NonNegativeInt = 0
+    split: Literal["", "train", "val", "test"] = ""
+    exhaustive: bool | None = None
+    white: PositiveFloat | None = None
     masks_follow: Literal["viewer", "file"] = "viewer"
 
 
 def make_plan(recipe: Any, base: Path, where: str) -> Plan:
     """Check a recipe and list its images. Its paths are relative to `base`."""
+    if isinstance(recipe, dict):  # every build is lossless, and a saved result must still find a recipe that says so
+        recipe = {name: value for name, value in recipe.items() if name.lower() != "lossless"}
     given = validated(_Recipe, recipe, where)
     if not given.sources:
         raise InputError(f"{where} has no `sources`. List at least one, such as {{format: folders, root: photos}}.")
     table = None
     if given.colors:
         table = colors.read_color_table(base / given.color_table) if given.color_table else colors.fitted_table()
-    sources: list[Source] = []
+    sources, whites = list[Source](), {given.white}
     for place, entry in enumerate(given.sources, 1):
-        source = _source(entry, base, f"{where}, source {place}")
+        source, white = _source(entry, base, where + f", source {place}" * (len(given.sources) > 1))
+        whites.add(white)
         taken = source.name.lower() in {other.name.lower() for other in sources}
         sources.append(replace(source, name=f"{source.name}-{place}") if taken else source)
     if given.built_in_rules is not None:
@@ -89,10 +84,14 @@ def make_plan(recipe: Any, base: Path, where: str) -> Plan:
     rules = load_rules(given.rules), load_rules(given.rules, built_in=False)
     if given.built_in_rules is None:
         rules[1].ignore += ["background", "bg"]
-    return Plan(sources, given.size, table, given.lossless, given.min_images, given.min_coverage, *rules)
+    files = [x.picture for each in sources for x in each.samples if str(x.picture).lower().endswith((".tif", ".tiff"))]
+    if len(whites := whites - {None} or set(map(pictures.stated_white, files)) - {None}) > 1:  # type: ignore[arg-type]
+        raise InputError(f"{where} has several white levels, but one holds for the whole set. State one as white.")
+    white = next(iter(whites), None)
+    return Plan(sources, given.size, table, given.min_images, given.min_coverage, *rules, white=white)
 
 
-def _source(entry: dict[str, Any], base: Path, where: str) -> Source:
+def _source(entry: dict[str, Any], base: Path, where: str) -> tuple[Source, float | None]:
     if (kind := str(entry.get("format", "")).strip().lower()) not in READERS:
         raise InputError(f"{where}: the format is {kind!r}, but must be one of {', '.join(READERS)}.")
     parameters = inspect.signature(READERS[kind]).parameters.values()
@@ -104,27 +103,31 @@ def _source(entry: dict[str, Any], base: Path, where: str) -> Source:
     source, place = READERS[kind](**arguments), next(iter(arguments.values()))
     if not source.samples:
         raise InputError(f"{where}: no images in {place}. Check the path.")
-    name = re.sub(
-        r"[^\w-]+", "_", given.name or (place.resolve().name if kind in ("folders", "masks", "yolo") else kind)
-    )[:60]
-    chosen = given.model_dump(include={"exhaustive", "white", "masks_follow"})
+    if (exhaustive := source.exhaustive if given.exhaustive is None else given.exhaustive) is None:
+        bare = next(sample.file for sample in source.samples if not sample.files)
+        raise InputError(
+            f"{where}: {bare} has no labels. State exhaustive=True if that means that it shows none of the concepts, "
+            "or exhaustive=False if it has not been labelled."
+        )
+    name = given.name or (place.resolve().name if kind in ("folders", "photographs", "masks", "yolo") else kind)
+    samples = [x._replace(facts={**x.facts, "split": given.split}) if given.split else x for x in source.samples]
     # The files count by their content, so that a set that has moved is not built again.
-    settings = json.dumps([kind, chosen, arguments], default=lambda _path: "a path")
-    return replace(source, name=name, settings=settings, **chosen)
+    settings = json.dumps([kind, given.masks_follow, arguments], default=lambda _path: "a path")
+    chosen = {"name": re.sub(r"[^\w-]+", "_", name)[:60], "masks_follow": given.masks_follow, "settings": settings}
+    return replace(source, samples=samples, exhaustive=exhaustive, **chosen), given.white
 
 
 def plan_key(plan: Plan) -> str:
     """A digest of the content of every file that the build reads, and of none of their locations."""
     parts: list[object] = [None if plan.color_table is None else plan.color_table.tobytes().hex(), repr(plan.rules)]
-    parts += [repr(plan.own_rules), plan.size, plan.lossless, plan.min_images, plan.min_coverage, plan.limit]
+    parts += [repr(plan.own_rules), plan.size, plan.white, plan.min_images, plan.min_coverage, plan.limit]
     chosen = chosen_samples(plan)
     for source in plan.sources:
         samples = [sample for _, owner, sample in chosen if owner is source]
         paths = [path for each in samples for path in (each.picture, *each.files) if isinstance(path, Path)]
         paths += source.files
         root = os.path.commonpath(paths) if len({path.anchor for path in paths}) == 1 else ""
-        files = [
-            (path.as_posix()[len(root) :], cache.file_digest(path)) for path in track(paths, f"Reading {source.name}")
-        ]
-        parts += [files, source.name, source.settings, source.published, [sample.file for sample in source.samples]]
+        parts += [(x.as_posix()[len(root) :], cache.file_digest(x)) for x in track(paths, f"Reading {source.name}")]
+        parts += [source.name, source.settings, source.published, source.exhaustive]
+        parts += [(sample.file, dict(sample.facts)) for sample in source.samples]
     return cache.digest(*parts)

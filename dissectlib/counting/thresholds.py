@@ -23,9 +23,7 @@ def check_quantile(quantile: float) -> None:
     if not 0 < quantile < 1:
         raise InputError(f"quantile is {quantile}, but it is the share of activations above T, such as 0.005.")
     if quantile > 0.9:
-        raise InputError(
-            f"quantile is the share of activations above T. For the top {1 - quantile:.1%}, give {1 - quantile:g}."
-        )
+        raise InputError(f"quantile is the share above T. For the top {1 - quantile:.1%}, give {1 - quantile:g}.")
 
 
 def rank_of_threshold(quantile: float, values: int) -> int:

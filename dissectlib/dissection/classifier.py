@@ -19,8 +19,7 @@ from dissectlib.errors import InputError
 from dissectlib.loops import threaded, track
 from dissectlib.networks.devices import Device, choose_device, seeded
 from dissectlib.networks.layers import Survey
-from dissectlib.networks.loading import Model, load_network
-from dissectlib.networks.network import Network
+from dissectlib.networks.loading import Model, Network, load_network
 from dissectlib.networks.running import outputs
 from dissectlib.networks.tracing import tensors_in
 from dissectlib.networks.training import fit
@@ -68,7 +67,9 @@ def train(
     seed: int = 0,
     device: Device = None,
 ) -> Training:
-    """Train a copy of a network, with a new last layer, on 80% of the labelled images. The result is cached.
+    """Train a copy of a network, with a new last layer. The result is cached.
+
+    It is tested on the set's own "val" or else "test" images, and where it has neither, on a random fifth.
 
     Args:
         network: A `Network`, a PyTorch module, or a name that `load_network` knows.
@@ -91,22 +92,22 @@ def train(
     given = pd.Series(rng.integers(len(_JIGSAWS), size=len(concepts))) if isinstance(labels, str) else labels.dropna()
     targets, classes = (given.to_numpy(), range(len(_JIGSAWS))) if jigsaw else pd.factorize(given, sort=True)
     if len(given) < 10 or len(classes) < 2:
-        raise InputError(
-            f"Training needs 10 labelled images in 2 classes; {concepts.name} gives {len(given)} in {len(classes)}."
-        )
+        raise InputError(f"Training needs 10 labelled images in 2 classes, not {len(given)} in {len(classes)}.")
     held, used = split_positions(len(given), len(given) // 5 / len(given), rng)
 
-    start = load_network(network)
-    survey = Survey(replace(start, size=(size, size)) if size else start, concepts.image_size)
+    splits = concepts.images["split"].to_numpy()[given.index]
+    if "train" in splits and (tested := next((name for name in ("val", "test") if name in splits), "")):
+        held, used = np.flatnonzero(splits == tested), np.flatnonzero(splits == "train")
+    start = load_network(network).taking(concepts.bands)
+    survey = Survey(replace(start, size=(size, size)) if size and not start.bands else start, concepts.image_size)
     names = tuple(map(str, classes))
-    hints = replace(start.hints, classes=names)
+    hints = replace(start.hints, classes=names, gives_logits=True)
     student = replace(start, module=_with_head(survey, len(names), seed), size=survey.size, hints=hints, origin=None)
     still = _freeze(student.module, survey.resolve(frozen, placed=False)[0].tap.module) if frozen else []
     chosen, place = concepts.subset(given.index), choose_device(device)
     fingerprint = chosen.fingerprint()
-    images = np.load(
-        cache.entry("pixels", (fingerprint, survey.size), lambda f: _store(chosen, survey.size, f)) / "images.npy", "r"
-    )
+    stored = cache.entry("pixels", (fingerprint, survey.size), lambda folder: _store(chosen, survey.size, folder))
+    images = np.load(stored / "images.npy", "r")
 
     def loss(positions: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
         for part in still:
@@ -124,12 +125,11 @@ def train(
         return outputs(candidate, batches, survey.size, place, {}).argmax(1) == targets[held]
 
     key: tuple = (start.fingerprint(), survey.key(), repr(student.module), fingerprint, targets.tolist(), jigsaw)
-    key += (frozen,) * bool(frozen)
+    key += frozen, used.tolist()
     schedule = {"samples": len(used), "epochs": epochs, "batch": _BATCH, "seed": seed}
     kept = {}
-    for step, state in fit(
-        student.module, loss, key=key, rate=rate, device=place, snapshots=snapshots, **schedule
-    ).items():
+    states = fit(student.module, loss, key=key, rate=rate, device=place, snapshots=snapshots, **schedule)
+    for step, state in states.items():
         then = replace(student, module=copy.deepcopy(student.module).requires_grad_(), name=f"{start.name}, trained")
         then.module.load_state_dict(state)
         hits = right(then)
@@ -166,10 +166,12 @@ def _store(concepts: ConceptSet, size: tuple[int, int], folder: Path) -> None:
     """Images at the size of training, decoded once for all epochs and conditions."""
 
     def read(position: int) -> np.ndarray:
+        if concepts.bands:
+            return concepts.pixels(position)
         return np.asarray(Image.fromarray(concepts.image(position)).resize(size[::-1], Image.Resampling.BILINEAR))
 
-    cache.require_space(3 * len(concepts) * size[0] * size[1], "Training")
-    images = np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, (len(concepts), *size, 3))
+    cache.require_space(len(concepts) * (first := read(0)).nbytes, "Training")
+    images = np.lib.format.open_memmap(folder / "images.npy", "w+", first.dtype, (len(concepts), *first.shape))
     for position, pixels in enumerate(track(threaded(read, range(len(concepts))), "Reading images", len(concepts))):
         images[position] = pixels
     images.flush()

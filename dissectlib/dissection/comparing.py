@@ -9,9 +9,8 @@ from typing import Any
 import pandas as pd
 
 from dissectlib.counting.scores import CUT, Scores
-from dissectlib.dissection.chance import clear_level, shuffled_counts
-from dissectlib.dissection.resampling import count_errors
 from dissectlib.dissection.result import Dissection
+from dissectlib.dissection.statistics import clear_level, count_errors, shuffled_counts
 from dissectlib.errors import InputError
 from dissectlib.tables import numbers, read_table
 

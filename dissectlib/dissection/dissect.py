@@ -27,9 +27,8 @@ from dissectlib.counting.spool import Spool
 from dissectlib.counting.tally import tally
 from dissectlib.counting.thresholds import QUANTILE, check_quantile
 from dissectlib.dissection.masks import concept_masks
-from dissectlib.dissection.result import Dissection
+from dissectlib.dissection.result import FILE, Dissection, write_result
 from dissectlib.dissection.run import Run
-from dissectlib.dissection.storage import FILE, write_result
 from dissectlib.errors import InputError
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
@@ -102,6 +101,7 @@ def dissect_sources(
     fingerprint = run.data_fingerprint if run else concepts.fingerprint()
     shared: dict[str, Any] = {"quantile": float(quantile), "upsampling": "bilinear", "mask_size": [*concepts.mask_size]}
     shared["data"] = {"name": concepts.name, "origin": concepts.origin, "fingerprint": fingerprint}
+    shared["data"] |= {"white": concepts.white, "bands": concepts.bands}
     results: dict[Path, Dissection] = {}
     with ExitStack() as stack:
         folders, settings = {}, {}

@@ -1,5 +1,6 @@
-"""The Dissection: one layer's result, as plain data."""
+"""The Dissection: one layer's result, as plain data, and the file in which it is saved."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,18 +10,30 @@ import numpy as np
 import pandas as pd
 
 from dissectlib import outputs
-from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.concepts.loading import Data, reload_concepts
-from dissectlib.concepts.names import plain_names
+from dissectlib.concepts.conceptset import ConceptSet, plain_names
+from dissectlib.concepts.loading import Data, find_photographs
 from dissectlib.counting.geometry import Axis, Geometry
-from dissectlib.counting.scores import CUT, Counts, Scores, Shuffled, TopImages, Totals, best_concepts, check_cut
-from dissectlib.dissection import chance, resampling, storage
+from dissectlib.counting.scores import (
+    CUT,
+    Counts,
+    Scores,
+    Shuffled,
+    TopImages,
+    Totals,
+    best_concepts,
+    check_cut,
+    sparse_rows,
+)
+from dissectlib.dissection import statistics
 from dissectlib.errors import InputError
 from dissectlib.labels import NETWORK_DISSECTION, label_table
+from dissectlib.outputs import Format
 from dissectlib.sampling import split_positions
 
 STABLE, MARGIN = 0.95, 0.75  # chosen on ten halvings of real photographs, for labels that hold on the other half
 _MAX_DRAWS = 20_000
+FILE = Format("dissection.npz", 2)  # format 2 adds the shuffles
+_MATRICES = {"areas": "unit_areas", "truths": "concept_areas", "overlaps": "intersections"}  # in the file; in Counts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +96,7 @@ class Dissection(Scores):
         check_cut(cut, rule)
         if not self.shuffled:
             raise InputError(f"{self.layer} was saved without shuffles. Dissect it again to get its chance level.")
-        return chance.shuffled_counts(self.shuffled, cut, rule).mean().rename("by_chance")
+        return statistics.shuffled_counts(self.shuffled, cut, rule).mean().rename("by_chance")
 
     def summary(self, *, cut: float = CUT, rule: str = "per_category") -> pd.Series:
         """Give the counts that experiments compare: units, detector units, and unique detectors in all and by category.
@@ -107,7 +120,7 @@ class Dissection(Scores):
             rule: "per_category" or "top_label", as for `detectors`.
         """
         found = self.summary(cut=cut, rule=rule)
-        remarks = [chance.verdict(found, self.shuffled, cut, rule) if self.shuffled else ""]
+        remarks = [statistics.verdict(found, self.shuffled, cut, rule) if self.shuffled else ""]
         if len(saturated := self._units.index[self._units["state"] == "saturated"]):
             remarks.append(
                 f"Saturated units: {len(saturated):,}, such as unit {saturated[0]}. Their threshold is their maximum, "
@@ -205,14 +218,14 @@ class Dissection(Scores):
         """
         check_cut(cut)
         if seed < 0 or not all(20 <= draws <= _MAX_DRAWS for draws in (resamples, permutations)):
-            raise InputError(
-                f"Give a seed from 0, and resamples and permutations in the limits of 20 to {_MAX_DRAWS:,}."
-            )
+            raise InputError(f"Give a seed from 0, and resamples and permutations in the limits 20 to {_MAX_DRAWS:,}.")
         table, best = best_concepts(self._iou, self._names), self._iou.argmax(1)
-        table = table.join(resampling.label_errors(self.counts, best, seed, resamples))
-        table["q_value"], luck = chance.significance(self.counts, self.shuffled, self._iou.max(1), seed, permutations)
+        table = table.join(statistics.label_errors(self.counts, best, seed, resamples))
+        table["q_value"], luck = statistics.significance(
+            self.counts, self.shuffled, self._iou.max(1), seed, permutations
+        )
         is_steady = (table["iou_low"] > MARGIN * cut) & (table["stability"] > STABLE)
-        table["reliable"] = (table["iou"] > cut) & is_steady & (table["q_value"] < chance.FALSE_DISCOVERIES)
+        table["reliable"] = (table["iou"] > cut) & is_steady & (table["q_value"] < statistics.FALSE_DISCOVERIES)
         second = best_concepts(np.where(np.arange(len(self._names)) == best[:, None], 0, self._iou), self._names)
         return table.assign(runner_up=second["label"], runner_up_iou=second["iou"], chance=luck)
 
@@ -268,7 +281,7 @@ class Dissection(Scores):
             folder: Where to write dissection.npz. It is made if need be.
         """
         with outputs.writing(folder, "result") as draft:
-            storage.write_result(draft, self)
+            write_result(draft, self)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Dissection":
@@ -277,7 +290,7 @@ class Dissection(Scores):
         Args:
             folder: The folder that holds dissection.npz.
         """
-        return cls(*storage.read_result(folder))
+        return cls(*read_result(folder))
 
     @property
     def geometry(self) -> Geometry:
@@ -290,15 +303,7 @@ class Dissection(Scores):
 
     def photographs(self, concepts: Data | None) -> ConceptSet:
         """The set that this result was computed on: the one given, or else loaded from where it was."""
-        data = self.settings["data"]
-        if not isinstance(concepts, ConceptSet):
-            origin = (data["origin"] or {}) | ({"data": concepts} if concepts else {})
-            concepts = reload_concepts(origin, data["fingerprint"])
-        if concepts.fingerprint() != data["fingerprint"]:
-            raise InputError(
-                f"{concepts.name} is not the set that {self.layer} was dissected on, or has changed since."
-            )
-        return concepts
+        return find_photographs(self.settings["data"], self.image_names, concepts)
 
     def _unit(self, unit: int) -> int:
         if not 0 <= unit < self.counts.units:
@@ -340,3 +345,33 @@ class Dissection(Scores):
     def _by_category(self) -> pd.DataFrame:  # type: ignore[override]
         category = self.counts.category
         return pd.concat([self._best(np.flatnonzero(category == each)).reset_index() for each in np.unique(category)])
+
+
+def write_result(folder: Path, result: Dissection) -> None:
+    header = {name: getattr(result, name) for name in ("layer", "categories", "settings", "image_names")}
+    arrays = {"thresholds": result.thresholds, "present": result.counts.present}
+    arrays |= {"top_images": result.top.images, "top_peaks": result.top.peaks}
+    arrays["top_masks"] = np.frombuffer(zlib.compress(result.top.bits.data, 1), np.uint8)
+    if result.shuffled:
+        arrays |= {"shuffled_concepts": result.shuffled.concept, "shuffled_iou": result.shuffled.iou}
+    for name, field in _MATRICES.items():
+        matrix = getattr(result.counts, field)
+        arrays |= {f"{name}_lengths": np.diff(matrix.indptr), f"{name}_columns": matrix.indices, name: matrix.data}
+    FILE.write(folder, header | {"concepts": result.concept_table.to_dict("list")}, arrays)
+
+
+def read_result(folder: Path | str) -> tuple[Any, ...]:
+    """The fields of a Dissection, in their order."""
+    with FILE.reading(folder) as (header, arrays):
+        thresholds, images, table = arrays["thresholds"], arrays["top_images"], pd.DataFrame(header["concepts"])
+        widths, matrices = (len(thresholds), len(table), len(thresholds) * len(table)), {}
+        for (name, field), width in zip(_MATRICES.items(), widths, strict=True):
+            matrices[field] = sparse_rows(*(arrays[name + part] for part in ("_lengths", "_columns", "")), width=width)
+            matrices[field].check_format()  # SciPy's own loops trust the indices
+        category = np.array([header["categories"].index(name) for name in table["category"]])
+        height, width = header["settings"]["mask_size"]
+        counts = Counts(**matrices, present=arrays["present"], category=category, pixels=height * width)
+        masks = np.frombuffer(zlib.decompress(arrays["top_masks"].data), np.uint8).reshape(*images.shape, -1)
+        shuffled = Shuffled(arrays["shuffled_concepts"], arrays["shuffled_iou"]) if "shuffled_iou" in arrays else None
+        about = header["layer"], tuple(header["categories"]), header["settings"], tuple(header["image_names"]), table
+        return *about, thresholds, counts, TopImages(images, arrays["top_peaks"], masks), shuffled

@@ -32,7 +32,8 @@ class Run:
         self, network: Model, concepts: Data, layers: Sequence[str] | None, device: Device, keep: Sequence[str] = ()
     ) -> None:
         self.device = choose_device(device)
-        self.concepts, self.network = load_concepts(concepts), load_network(network)
+        self.concepts = load_concepts(concepts)
+        self.network = load_network(network).taking(self.concepts.bands)
         self.survey = Survey(self.network, self.concepts.image_size)
         self.layers = self.survey.resolve(layers)
         self.keep = {keep} if isinstance(keep, str) else set(keep)  # the layers whose whole maps a pass stores
@@ -109,8 +110,7 @@ class Run:
             yield each()
 
     def _decode(self, block: range) -> np.ndarray:
-        shape = *self.concepts.image_size, 3
-        return np.fromiter(map(self.concepts.image, block), np.dtype((np.uint8, shape)), len(block))
+        return np.stack(list(map(self.concepts.pixels, block)))
 
     def maps_file(self, layer: Layer) -> Path:
         """Where the cache keeps a layer's whole maps, if anyone has asked for them."""

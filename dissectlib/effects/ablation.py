@@ -1,17 +1,19 @@
-"""A network's answers, as they are and with one of its layers changed."""
+"""Switching units off: what a network answers without them, and on which of them an output rests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy.special import expit, softmax
 
+from dissectlib.concepts.loading import Data, load_concepts
 from dissectlib.effects.trial import Gated, Images, Trial, output_number
 from dissectlib.errors import InputError
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
-from dissectlib.sampling import unit_numbers
+from dissectlib.networks.running import Layer
+from dissectlib.sampling import split_positions, unit_numbers
 
 _KINDS = ("logits", "probabilities", "features")
 _BY = ("output", "class", "image")
@@ -70,7 +72,8 @@ def ablate(
         repeats: The number of random draws.
         seed: For those draws.
         outputs_are: "logits", which go through a softmax; or "probabilities" or "features", which are taken as they
-            are. By default they are logits if the network has a class name for each, and otherwise features.
+            are. By default they are taken as they are, unless the network is a published classifier or was made by
+            `train`.
         by: What a row of the table stands for: an "output", a "class" of images, or an "image".
         labels: For rows by class or image, the classes of some positions in the set, as `ConceptSet.classes` gives.
             Each is an output's name or number. By default, an image's class is the one that the intact network names.
@@ -78,8 +81,8 @@ def ablate(
 
     Returns:
         The columns `intact`, `ablated`, and the mean, lowest and highest of the `random` draws, with the greatest fall
-        first. By output, they hold its mean probability over the images. By class, they hold the share of its `images`
-        that are named rightly. By image, they hold the probability of its `class`, beside the network's `answer` and
+        first. By output, they hold its mean over the images. By class, they hold the share of its `images`
+        that are named rightly. By image, they hold the output for its `class`, beside the network's `answer` and
         its `ablated_answer`.
     """
     for name, value, valid in (("outputs_are", outputs_are or _KINDS[0], _KINDS), ("by", by, _BY)):
@@ -97,7 +100,7 @@ def ablate(
     if by != "output" and len(names) == 1:
         raise InputError(f"{trial.network.name} has one output, and so names no class. Use by='output'.")
     positions = np.arange(len(trial.names)) if truth is None else truth.index.to_numpy()
-    are_logits = outputs_are == "logits" if outputs_are else len(trial.network.classes) == len(names)
+    are_logits = outputs_are == "logits" if outputs_are else trial.network.hints.gives_logits
     known = iter(() if truth is None else truth)
 
     def rows(intact: torch.Tensor, gated: Gated) -> torch.Tensor:
@@ -135,3 +138,147 @@ def _numbered(labels: pd.Series, names: np.ndarray, trial: Trial) -> pd.Series:
     if not len(given) or not given.index.isin(range(len(trial.names))).all():
         raise InputError(f"labels must be indexed by the images' positions, from 0 to {len(trial.names) - 1}.")
     return given.map({label: output_number(label, list(names), trial.network.name) for label in given.unique()})
+
+
+def unit_effects(
+    network: Model,
+    concepts: Images,
+    *,
+    layer: str | None = None,
+    output: int | str | None = None,
+    measured: int = 20,
+    device: Device = None,
+) -> pd.DataFrame:
+    """Find how far one of a network's outputs falls when each unit of a layer is set to zero, one at a time.
+
+    Where the rest of the network is linear, as behind a last layer that is averaged, all effects are exact. Elsewhere
+    they are estimated from gradients, and then the leading units are really set to zero.
+
+    Args:
+        network: A `Network`, a PyTorch module, or a name that `load_network` knows.
+        concepts: A `ConceptSet`, or a name or path that `load_concepts` knows. Or one photograph, as a file or as uint8
+            RGB of shape (height, width, 3).
+        layer: A name from `Network.layers`. By default, the last of `Network.default_layers`.
+        output: The output's number, or its name in `Network.classes`. By default, the highest on these images.
+        measured: How many of the units with the highest estimates are then measured.
+        device: A torch device. By default, CUDA where there is one.
+
+    Returns:
+        By unit, the `effect`, which is the mean fall of the raw output, and whether it is `exact` or an estimate. A
+        unit with a negative effect speaks against the output. The table's `attrs` hold the `output` and its `name`.
+
+    Example:
+        >>> images = dl.load_concepts("demo", count=60, size=64).subset(range(4))
+        >>> dl.unit_effects(dl.small_alexnet(pooled=True), images, layer="conv5", output=1)["exact"].mean().item()
+        1.0
+    """
+    if measured < 0:
+        raise InputError(f"measured is {measured}. Give a number of units, or 0 for the estimates alone.")
+    trial = Trial(network, concepts, device)
+    found, names = trial.layer(layer), trial.output_names()
+    place = trial.scores({}).mean(0).argmax() if output is None else output
+    place = output_number(place, names, trial.network.name)
+    table = _effects(trial, found, place, measured)
+    table.attrs = {"output": place, "name": names[place]}
+    return table
+
+
+def _effects(trial: Trial, layer: Layer, output: int, measured: int, images: np.ndarray | None = None) -> pd.DataFrame:
+    width, exact = layer.shape[0], [True]
+
+    def falls(intact: torch.Tensor, gated: Gated, units: Iterable[int]) -> torch.Tensor:
+        gates = (torch.ones(width).index_fill(0, torch.tensor(unit), 0) for unit in units)
+        return torch.stack([intact[:, output] - gated(each)[:, output] for each in gates], 1)
+
+    def estimate(intact: torch.Tensor, gated: Gated) -> torch.Tensor:
+        try:
+            with torch.enable_grad():  # the slope for a unit's factor is the sum of gradient × activation over its map
+                gates = torch.ones(len(intact), width, device=intact.device, requires_grad=True)
+                (slopes,) = torch.autograd.grad(gated(gates)[:, output].sum(), gates)
+        except RuntimeError:  # no gradient comes through, so there is only the slow way
+            return falls(intact, gated, range(width))
+        if all(exact):
+            exact.append(_adds_up(slopes, lambda gates: (intact - gated(gates))[:, output], intact[:, output]))
+        return slopes
+
+    effect = trial.gated(layer, estimate, images).mean(0, np.float64)
+    table = pd.DataFrame({"effect": effect, "exact": all(exact)}).rename_axis("unit")
+    if measured and not all(exact):
+        leading = table["effect"].nlargest(measured).index
+        fallen = trial.gated(layer, lambda intact, gated: falls(intact, gated, leading), images)
+        table.loc[leading, "effect"], table.loc[leading, "exact"] = fallen.mean(0, np.float64), True
+    return table
+
+
+def _adds_up(slopes: torch.Tensor, fall: Gated, intact: torch.Tensor) -> bool:
+    """Whether the slopes foretell the fall without all the units, and without either of two random halves."""
+    half = (torch.rand(slopes.shape, generator=torch.Generator().manual_seed(0)) < 0.5).to(slopes)
+    rounding = 2e-6 * (slopes.abs().sum(1) + intact.abs())
+    return all((abs(fall(1 - off) - (slopes * off).sum(1)) <= rounding).all() for off in (half, 1 - half, half * 0 + 1))
+
+
+def ablation_curve(
+    network: Model,
+    concepts: Data,
+    *,
+    output: int | str,
+    images: Iterable[int],
+    layer: str | None = None,
+    repeats: int = 3,
+    seed: int = 0,
+    device: Device = None,
+) -> pd.DataFrame:
+    """Measure a class's accuracy as its leading units are removed, and as only they are kept, against random units.
+
+    Half of the images rank the units, and set the level above which the output counts as a yes. The other half test.
+
+    Args:
+        network: A `Network`, a PyTorch module, or a name that `load_network` knows.
+        concepts: A `ConceptSet` with images of the class and others, or a name or path that `load_concepts` knows.
+        output: The class's number among the outputs, or its name in `Network.classes`.
+        images: The positions of the images that show the class, as `ConceptSet.images_of` gives.
+        layer: A name from `Network.layers`. By default, the last of `Network.default_layers`.
+        repeats: The number of random orders of the units.
+        seed: For those orders, and for halving the images.
+        device: A torch device. By default, CUDA where there is one.
+
+    Returns:
+        A row for each number of `units` (0, 1, 2, 4 and so on), `action` ("removed" or "kept") and `order` ("leading"
+        or "random"). `balanced_accuracy` is the mean of the shares right among the class's images and among the others,
+        so that chance is 0.5. `recall` is the share of the class's images on which its output is the highest of all.
+    """
+    concepts, rng = load_concepts(concepts), np.random.default_rng(seed)
+    given = np.unique(np.asarray(list(images)))
+    shows = np.isin(np.arange(len(concepts)), given)
+    if shows.sum() != len(given) or min(shows.sum(), (~shows).sum()) < 4 or repeats < 1:
+        raise InputError("Give the positions of at least 4 images, so that 4 are left, and at least one repeat.")
+    trial, chooses = Trial(network, concepts, device), np.zeros(len(concepts), bool)
+    for part in (np.flatnonzero(shows), np.flatnonzero(~shows)):
+        chooses[part[split_positions(len(part), 0.5, rng)[0]]] = True
+    found, place = trial.layer(layer), output_number(output, trial.output_names(), trial.network.name)
+    width, effects = found.shape[0], _effects(trial, found, place, 20, np.flatnonzero(shows & chooses))["effect"]
+    ranks = [effects.rank(ascending=False, method="first").to_numpy() - 1]
+    ranks += [rng.permutation(width) for _ in range(repeats)]
+    counts = [0, *(1 << power for power in range(width.bit_length()) if 1 << power < width), width]
+    cases = [(count, action, draw) for count in counts for action in ("removed", "kept") for draw in range(repeats + 1)]
+    gates = np.array([(ranks[draw] < count) == (action == "kept") for count, action, draw in cases])
+    distinct, places = np.unique(gates, axis=0, return_inverse=True)
+
+    def answers(_: torch.Tensor, gated: Gated) -> torch.Tensor:
+        scores = (gated(torch.tensor(each)) for each in distinct)
+        return torch.stack([torch.stack([each[:, place], each.argmax(1) == place], 1) for each in scores], 1)
+
+    rows = []
+    for (count, action, draw), (score, wins) in zip(
+        cases, trial.gated(found, answers)[:, places.ravel()].transpose(1, 2, 0), strict=True
+    ):
+        levels = np.unique(score[chooses])
+        levels = np.append((levels[1:] + levels[:-1])[:: 1 + len(levels) // 2_000] / 2, np.inf)
+        level = levels[_balanced(score[chooses] > levels[:, None], shows[chooses]).argmax()]
+        accuracy, recall = _balanced(score[~chooses] > level, shows[~chooses]), wins[shows & ~chooses].mean()
+        rows.append((count, action, "random" if draw else "leading", float(accuracy), float(recall)))
+    return pd.DataFrame(rows, columns=["units", "action", "order", "balanced_accuracy", "recall"])
+
+
+def _balanced(says: np.ndarray, shows: np.ndarray) -> np.ndarray:
+    return (says[..., shows].mean(-1) + 1 - says[..., ~shows].mean(-1)) / 2

@@ -1,5 +1,6 @@
 """Applying a result's thresholds and labels to a new photograph."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,31 +13,38 @@ from dissectlib.dissection.result import Dissection
 from dissectlib.effects.trial import as_picture
 from dissectlib.errors import InputError
 from dissectlib.maps.directions import Directions, cached_directions
-from dissectlib.networks.behaviour import alike
+from dissectlib.networks.checkpoints import SeveralWeights
 from dissectlib.networks.devices import Device, choose_device
 from dissectlib.networks.layers import Survey
-from dissectlib.networks.loading import Model, load_network
-from dissectlib.networks.network import Network
+from dissectlib.networks.loading import Model, Network, load_network
 from dissectlib.networks.running import reading
+from dissectlib.networks.tracing import alike
 
 
 def recorded_network(result: Dissection, network: Model | None) -> Network:
     """The network that a result came from: the one given, or else loaded as it was."""
     record = result.settings["network"]
     if network is None and not record["origin"]:
-        raise InputError(
-            f"{result.layer} came from {record['name']}, which cannot be loaded by name. Pass it as network=."
-        )
-    settings: Any = result.settings
-    fed = {key: settings[key] for key in ("mean", "std") if key in settings}
-    fed["channel_order"] = settings.get("channel_order", "rgb")  # which is all that format 1 knew
-    if network is None:
-        loaded = load_network(**fed | (record["origin"] or {}))
+        raise InputError(f"{result.layer} came from {record['name']}, which has no name to load. Pass it as network=.")
+    if result.settings["data"].get("bands"):
+        raise InputError(f"{result.layer} was dissected on float tensors, so nothing says how it takes photographs.")
+    fed: dict[str, Any] = {key: result.settings[key] for key in ("mean", "std") if key in result.settings}
+    fed |= {"channel_order": result.settings.get("channel_order", "rgb")} if fed else {}
+    if isinstance(network, Network):
+        candidates = [network]
+    elif network is not None:  # it may have run at a stated size, or at the images' own
+        candidates = [load_network(network, size=size, **fed) for size in (None, result.settings.get("input_size"))]
     else:
-        loaded = load_network(network, **{} if isinstance(network, Network) or "mean" not in fed else fed)
-    if record["fingerprint"] and loaded.fingerprint() != record["fingerprint"]:
-        raise InputError(f"{loaded.name} has other weights or preprocessing than {result.layer} was dissected with.")
-    return loaded
+        try:
+            candidates = [load_network(**fed | record["origin"])]
+        except SeveralWeights as error:  # of which an earlier release chose one
+            candidates = [load_network(**fed | record["origin"] | {"weights_key": key}) for key in error.keys]
+    for each in candidates:
+        if not record["fingerprint"]:
+            return each.taking(0)
+        if each.fingerprint() == record["fingerprint"]:  # so the result states whatever the user has not
+            return replace(each, hints=replace(each.hints, unstated=""))
+    raise InputError(f"{each.name} has other weights or preprocessing than {result.layer} was dissected with.")
 
 
 class PhotographReader:
@@ -53,9 +61,10 @@ class PhotographReader:
                 "Dissect the layer as it is, or give firing_units the directions=."
             )
         self.result, self.network, self.device = result, recorded_network(result, network), choose_device(device)
+        self.white = result.settings["data"].get("white")
         height, width = result.settings.get("input_size") or result.photographs(None).image_size
         self.survey = Survey(self.network, (height, width))
-        self.layers = self.survey.resolve(result.settings.get("network_layer", result.layer))
+        self.layers = self.survey.resolve(result.settings.get("network_layer", result.layer), placed=False)
         before, now = result.settings.get("behaviour"), self.survey.output(self.layers[0].tap).sketch
         if before and not alike(before, now, self.network.module):
             raise InputError(
@@ -96,7 +105,7 @@ class PhotographReader:
 
 def firing_units(
     result: Dissection,
-    photograph: str | Path | BinaryIO | np.ndarray,
+    photograph: str | Path | BinaryIO | np.ndarray | Image.Image,
     *,
     network: Model | None = None,
     cut: float = CUT,
@@ -107,7 +116,7 @@ def firing_units(
 
     Args:
         result: A `Dissection`, which gives the thresholds and the labels.
-        photograph: An image file, or uint8 RGB of shape (height, width, 3).
+        photograph: An image file, a Pillow image, or uint8 RGB of shape (height, width, 3).
         network: The network that was dissected. By default it is loaded again from the name in the result.
         cut: The IoU above which a unit is a detector, from 0 to 1.
         directions: For a result of `Directions`, those directions. By default they are looked for in the cache.
@@ -117,4 +126,5 @@ def firing_units(
         By unit, widest first: the columns of `result.units`, its peak `activation`, the `share` of the picture that it
         fires on, and its boolean `mask`.
     """
-    return PhotographReader(result, network, device, directions)(as_picture(photograph), cut)
+    read = PhotographReader(result, network, device, directions)
+    return read(as_picture(photograph, read.white), cut)

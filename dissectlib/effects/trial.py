@@ -1,37 +1,45 @@
-"""A network and the images that it is run on, as it is and with units switched off."""
+"""A network and the images that it is run on, as it is and with units switched off.
 
+Only the later part of the network runs again. The modules before it give the answers that they gave before.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
+from torch.utils._pytree import tree_map_only
 
 from dissectlib.concepts.loading import Data, load_concepts
-from dissectlib.concepts.pictures import is_picture, read_photograph
+from dissectlib.concepts.pictures import is_picture, read_photograph, to_rgb
 from dissectlib.errors import InputError, nearest
 from dissectlib.labels import tidy
 from dissectlib.loops import track
 from dissectlib.networks.devices import Device, borrowed, choose_device
+from dissectlib.networks.feeding import PreparedModule
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.loading import Model, load_network
-from dissectlib.networks.replaying import rerunner
-from dissectlib.networks.running import Layer, Tap, outputs
+from dissectlib.networks.running import Layer, Tap, outputs, scores_of, tapped
+from dissectlib.networks.tracing import tensors_in
 
-Images: TypeAlias = Data | np.ndarray
+Images: TypeAlias = Data | np.ndarray | Image.Image
 Gated = Callable[[torch.Tensor], torch.Tensor]  # from a factor for each unit, (unit) or (image, unit), to the scores
 _BATCH = 16
+Rerun = Callable[[Callable[[torch.Tensor], torch.Tensor]], torch.Tensor]
 
 
-def as_picture(photograph: Any) -> Image.Image:
-    """One photograph, from a file or an array."""
+def as_picture(photograph: Any, white: float | None = None) -> Image.Image:
+    """One photograph, from a file, an array or Pillow. `white` is that of the set, if its images are deep."""
+    if isinstance(photograph, Image.Image):
+        return to_rgb(ImageOps.exif_transpose(photograph), white, "The photograph")
     if not isinstance(photograph, np.ndarray):
-        return read_photograph(Path(photograph) if isinstance(photograph, str) else photograph)[0]
+        return read_photograph(Path(photograph) if isinstance(photograph, str) else photograph, white)[0]
     if photograph.dtype != np.uint8 or photograph.shape[2:] not in ((), (3,), (4,)) or photograph.ndim < 2:
-        raise InputError(
-            f"The photograph is {photograph.dtype} of shape {photograph.shape}, but must be uint8 (height, width, 3)."
-        )
+        raise InputError(f"The photograph is {photograph.dtype} {photograph.shape}, not uint8 (height, width, 3).")
     return Image.fromarray(photograph).convert("RGB")
 
 
@@ -39,17 +47,19 @@ class Trial:
     """The images are those of a set, or one photograph."""
 
     def __init__(self, network: Model, concepts: Images, device: Device) -> None:
-        self.network, self.device = load_network(network), choose_device(device)
-        if isinstance(concepts, np.ndarray):
+        network, self.device, bands = load_network(network), choose_device(device), 0
+        if isinstance(concepts, np.ndarray | Image.Image):
             pixels = np.asarray(as_picture(concepts))
             self.names, self._image, size = ["the photograph"], lambda position: pixels, pixels.shape[:2]
         elif isinstance(concepts, str | Path) and Path(concepts).is_file() and is_picture(Path(concepts)):
-            size = self.network.size or (224, 224)
+            size = network.size or (224, 224)
             pixels = np.asarray(as_picture(concepts).resize(size[::-1], Image.Resampling.BILINEAR))
             self.names, self._image = [Path(concepts).name], lambda position: pixels
         else:
             images = load_concepts(concepts)
-            self.names, self._image, size = list(images.images["name"]), images.image, images.image_size
+            self.names, self._image, size = list(images.images["name"]), images.pixels, images.image_size
+            bands = images.bands
+        self.network = network.taking(bands)
         self.survey = Survey(self.network, size)
 
     def layer(self, name: str | None) -> Layer:
@@ -68,7 +78,9 @@ class Trial:
     def output_names(self) -> list[str]:
         """The network's classes, or else the outputs' numbers."""
         count = self.scores({}, np.zeros(1, int)).shape[1]
-        return list(self.network.classes) if len(self.network.classes) == count else list(map(str, range(count)))
+        if len(names := self.network.classes) not in (0, count):
+            raise InputError(f"{self.network.name} has {count} outputs, but {len(names)} classes. Name each output.")
+        return list(names or map(str, range(count)))
 
     def gated(
         self, layer: Layer, work: Callable[[torch.Tensor, Gated], torch.Tensor], positions: np.ndarray | None = None
@@ -101,3 +113,76 @@ def output_number(output: int | str, names: Sequence[str], network: str) -> int:
         cure = "Its classes are not known: give a number" if names[0] == "0" else f"Nearest: {nearest(output, names)}"
         raise InputError(f"{network} has no class {output!r}. {cure}.")
     return found[0]
+
+
+class _Answer:
+    """What one call of a module returned. It is copied anew only after a later step has changed it in place."""
+
+    def __init__(self, output: Any) -> None:
+        self._kept, self._lent = tree_map_only(torch.Tensor, torch.clone, output), None
+        self._versions: list[int] | None = None
+
+    def _now(self) -> list[int]:
+        return [tensor._version for _, tensor in tensors_in(self._lent)]  # noqa: SLF001 (torch's count of such changes)
+
+    def lend(self) -> Any:
+        if self._versions != self._now():
+            self._lent = tree_map_only(torch.Tensor, torch.clone, self._kept)
+            self._versions = self._now()
+        return self._lent
+
+
+def _neighbours(module: torch.nn.Module, name: str) -> set[torch.nn.Module]:
+    """The named module, and all that stand beside it or beside one of the modules that hold it."""
+    steps = name.split(".")
+    holders = [module.get_submodule(".".join(steps[:depth])) for depth in range(len(steps))]
+    return {child for holder in holders for child in holder.children()} - set(holders)
+
+
+@contextmanager
+def _diverted(parts: set[torch.nn.Module], call: Callable[[torch.nn.Module, Callable[[], Any]], Any]) -> Iterator[None]:
+    """Send each module's `forward` through `call`, which gets the module and a function that really runs it."""
+
+    def diversion(part: torch.nn.Module, forward: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *inputs, **options: call(part, lambda: forward(*inputs, **options))
+
+    own = {part: vars(part).get("forward") for part in parts if hasattr(part, "forward")}
+    try:
+        for part in own:
+            vars(part)["forward"] = diversion(part, part.forward)
+        yield
+    finally:
+        for part, forward in own.items():
+            vars(part).pop("forward", None)
+            vars(part).update({"forward": forward} if forward else {})
+
+
+def rerunner(network: PreparedModule, tap: Tap, batch: torch.Tensor) -> tuple[torch.Tensor, Rerun]:
+    """A batch's scores, and a function that gives them again with the tapped tensor changed."""
+    answers: defaultdict[torch.nn.Module, list[_Answer]] = defaultdict(list)
+    reached: list[Tap] = []
+
+    def record(part: torch.nn.Module, run: Callable[[], Any]) -> Any:
+        output = run()
+        if not reached:
+            answers[part].append(_Answer(output))
+        return output
+
+    def rerun(change: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+        waiting = {part: list(each) for part, each in answers.items()}
+        replaying = _diverted(set(waiting), lambda part, run: waiting[part].pop(0).lend() if waiting[part] else run())
+        with replaying, tapped(network.module, [tap], lambda _, output: change(output)):
+            return scores_of(network, batch.clone()).float()
+
+    with torch.no_grad():
+        recording = _diverted(_neighbours(network.module, tap.module), record)
+        with recording, tapped(network.module, [tap], lambda *_: reached.append(tap)):
+            intact = scores_of(network, batch.clone()).float().clone()
+        # A module may do more than return its answer, such as filling a list. Then the whole network must run.
+        try:
+            is_faithful = torch.allclose(rerun(lambda output: output), intact, rtol=1e-5, atol=1e-7)
+        except Exception:
+            is_faithful = False
+    if not is_faithful:
+        answers.clear()
+    return intact, rerun

@@ -11,11 +11,10 @@ import numpy as np
 import torch
 
 from dissectlib import cache
-from dissectlib.concepts.conceptset import ConceptSet
-from dissectlib.concepts.names import plain
+from dissectlib.concepts.conceptset import ConceptSet, plain
 from dissectlib.errors import InputError
 from dissectlib.loops import track
-from dissectlib.networks.hub import fetching
+from dissectlib.networks.libraries import fetching
 from dissectlib.tables import read_lines
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -56,9 +55,7 @@ class Words:
 
     def row(self, word: str) -> int:
         if (row := self._rows.get(as_word(word))) is None:
-            raise InputError(
-                f"{word!r} is not among the {len(self):,} words. Add it through load_words' concepts or vocabulary."
-            )
+            raise InputError(f"{word!r} is not among the {len(self):,} words. Add it to load_words' vocabulary.")
         return row
 
 

@@ -10,8 +10,7 @@ from torch.nn import functional
 
 from dissectlib.counting.blocks import read_images
 from dissectlib.errors import InputError
-from dissectlib.maps.dictionary import METHODS, Dictionary, Moments, cells_of
-from dissectlib.maps.directions import Directions, Origin
+from dissectlib.maps.directions import METHODS, Dictionary, Directions, Moments, Origin, cells_of
 from dissectlib.maps.maps import Maps
 from dissectlib.networks.devices import Device, choose_device
 from dissectlib.networks.training import fit

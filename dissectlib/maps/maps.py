@@ -1,16 +1,20 @@
-"""Maps: one layer's activations over a concept set, from which every method but `dissect` starts."""
+"""Maps: one layer's activations over a concept set, from which every method but `dissect` starts.
 
-from collections.abc import Iterable, Sequence
+Plain arrays of maps can stand in for them.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import Data, load_concepts
-from dissectlib.counting.blocks import blockwise, read_images, split_blocks
+from dissectlib.counting.blocks import blockwise, read_block, read_images, split_blocks
 from dissectlib.counting.geometry import Geometry, resized
 from dissectlib.counting.processes import Processes
 from dissectlib.counting.spool import Spool
@@ -19,10 +23,62 @@ from dissectlib.dissection.dissect import Source, dissect_sources
 from dissectlib.dissection.result import Dissection
 from dissectlib.dissection.run import Run
 from dissectlib.errors import InputError
-from dissectlib.maps.arrays import Change, ChangedArray, check_order
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
 from dissectlib.sampling import split_positions
+
+
+class Change(NamedTuple):
+    description: str  # in words, for a result's settings
+    key: str  # a digest that tells it from every other change
+    units: int  # that it gives
+    apply: Callable[[np.ndarray], np.ndarray]  # to maps (image, unit, height, width)
+    learnt_on: frozenset[str] = frozenset()  # the digests of the images that it was fitted to
+
+
+@dataclass(frozen=True)
+class ChangedArray:
+    """An array of maps with a change that is applied to each part as it is read."""
+
+    maps: Any
+    change: Change
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.maps.shape[0], self.change.units, *self.maps.shape[2:]
+
+    def __getitem__(self, images: Any) -> np.ndarray:
+        part = read_images(self.maps, images)
+        return self.change.apply(part) if part.ndim == 4 else self.change.apply(part[None])[0]
+
+
+def check_order(maps: Any, shape: tuple[int, ...], image_size: tuple[int, int]) -> None:
+    height, width = image_size
+
+    def is_grid(rows: int, columns: int) -> bool:
+        return abs(rows * width - columns * height) < max(height, width)
+
+    is_last = shape[1] > 1 and (is_grid(*shape[1:3]) or is_grid(shape[1], shape[3]))  # if the units came last
+    fault = "transposed" if not is_grid(*shape[2:]) and is_grid(shape[3], shape[2]) else ""
+    if is_last and not fault:
+        sample = read_block(maps, split_blocks(shape[0], math.prod(shape[1:]))[0])
+        first, *later = (_smoothness(np.nan_to_num(sample.astype(np.float64)), axis) for axis in (1, 2, 3))
+        is_odd = not is_grid(*shape[2:]) or (first > 0.2 > min(later) and min(shape[1:]) > 3)
+        fault = "channels-last" if is_odd and not min(later) > 0.2 > first else ""
+    if fault:
+        raise InputError(
+            f"The maps have the shape {shape}, which looks {fault} for images {height} px high and {width} wide. Put "
+            "the axes in the order (image, unit, height, width). If they are, give verify=False."
+        )
+
+
+def _smoothness(sample: np.ndarray, axis: int) -> float:
+    """How much more alike neighbours are than distant values: 0 for units, and up to 1 for positions."""
+    values = np.moveaxis(sample - sample.mean(0) * (len(sample) > 1), axis, 0)
+    if len(values) < 3:
+        return 0
+    near, far = (abs(values[gap:] - values[:-gap]).mean() for gap in (1, max(2, len(values) // 2)))
+    return float(1 - (near / far) ** 2) if far else 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -167,7 +223,9 @@ def capture(
     return Run(network, concepts, layers, device).capture()
 
 
-def dissect_maps(maps: Any, concepts: Data, *, quantile: float = QUANTILE, layer: str = "maps") -> Dissection:
+def dissect_maps(
+    maps: Any, concepts: Data, *, quantile: float = QUANTILE, layer: str = "maps", verify: bool = True
+) -> Dissection:
     """Dissect activations that you have already, from any framework.
 
     Args:
@@ -176,6 +234,7 @@ def dissect_maps(maps: Any, concepts: Data, *, quantile: float = QUANTILE, layer
         concepts: A `ConceptSet`, or a name or path that `load_concepts` knows. `Maps` must be of its images.
         quantile: The share of each unit's activations that lie above its threshold, from 0 to 1.
         layer: A name for the result. `Maps` bring their own, along with a record of their network.
+        verify: Whether to refuse an array whose axes look to be in another order.
 
     Example:
         >>> concepts = dl.load_concepts("demo", count=60, size=64)
@@ -197,7 +256,7 @@ def dissect_maps(maps: Any, concepts: Data, *, quantile: float = QUANTILE, layer
             about["changes"] = [change.description for change in maps.changes]
             about["change_keys"] = [change.key for change in maps.changes]
             about["seen_images"] = sum(digest in seen for digest in concepts.image_digests())
-    elif len(shape) == 4:
+    elif len(shape) == 4 and verify:
         check_order(maps, shape, concepts.image_size)
     source = Source(layer, (*shape, 1, 1)[1:4], geometry_of(maps, concepts.mask_size), about, maps)
     return dissect_sources([source], concepts, quantile, Processes())[layer]

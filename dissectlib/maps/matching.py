@@ -103,10 +103,7 @@ def _correlations(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
 def _check(first: Any, second: Any) -> None:
     shapes = [tuple(getattr(maps, "shape", ())) for maps in (first, second)]
     if any(len(shape) not in (2, 4) or 0 in shape for shape in shapes) or not 2 <= shapes[0][0] == shapes[1][0]:
-        raise InputError(
-            f"The maps have the shapes {shapes[0]} and {shapes[1]}, but both must be (image, unit, height, width) "
-            "over the same two or more images."
-        )
+        raise InputError(f"Both maps must be (image, unit, height, width) over the same images, not {shapes}.")
     if isinstance(first, Maps) and isinstance(second, Maps):
         require_same_images(first, second.concepts)
 

@@ -7,8 +7,7 @@ from scipy import linalg, stats
 
 from dissectlib import cache
 from dissectlib.errors import InputError
-from dissectlib.maps.arrays import Change, ChangedArray
-from dissectlib.maps.maps import Maps, changed
+from dissectlib.maps.maps import Change, ChangedArray, Maps, changed
 
 _MAX_UNITS = 8_192
 

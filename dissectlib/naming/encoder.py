@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
@@ -42,9 +43,13 @@ class Encoder:
 
     def images(self, concepts: ConceptSet) -> np.ndarray:
         """(image, dimension), each of length 1."""
+        if concepts.bands:
+            raise InputError(f"{concepts.name} holds float tensors, but the encoder needs photographs.")
+        side = max(concepts.image_size)
 
         def embed(positions: list[int]) -> np.ndarray:
-            images = [concepts.image(position).copy() for position in positions]
+            # Squashed to a square, or CLIP's processor would cut off the sides that the network sees.
+            images = [np.array(Image.fromarray(concepts.image(i)).resize((side, side))) for i in positions]
             inputs = self.parts[1](images=images, input_data_format="channels_last", return_tensors="pt")
             return self._run("get_image_features", inputs)
 

@@ -1,8 +1,9 @@
-"""One pass on a single image, which shows what each module returns, how often, and inside which other."""
+"""One pass on a single image, which shows what each module returns, and which calls are the network's stages."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,10 +11,11 @@ from typing import Any, NamedTuple
 import torch
 
 from dissectlib.errors import InputError
-from dissectlib.networks.behaviour import fixed_image, sketch
 from dissectlib.networks.devices import borrowed, own_device, seeded
 from dissectlib.networks.feeding import PreparedModule
-from dissectlib.networks.tracing import Field, Tracer, tensors_in
+from dissectlib.networks.tracing import Field, Tracer, fixed_image, sketch, tensors_in
+
+Grid = tuple[int, ...]
 
 
 class Output(NamedTuple):
@@ -45,6 +47,11 @@ class Pass(NamedTuple):
 def first_pass(network: PreparedModule, image_size: tuple[int, int]) -> Pass:
     """The pass at the network's `size`. Without one: at the images' own or, if it rejects that, the one it states."""
     stated = network.hints.native_size
+    if any(isinstance(part, torch.nn.Conv3d) for part in network.module.modules()):
+        raise InputError(f"{network.name} has 3D convolutions, as for volumes or video. Only images can be dissected.")
+    if network.transform:
+        height, width = network.prepare(fixed_image(image_size)).shape[2:]
+        image_size = height, width
     for size in [network.size] if network.size else dict.fromkeys([image_size, stated or image_size]):
         try:
             return _record(network, size)
@@ -53,7 +60,7 @@ def first_pass(network: PreparedModule, image_size: tuple[int, int]) -> Pass:
         except (RuntimeError, AssertionError, ValueError, TypeError, AttributeError, IndexError) as error:
             cause = str(error).strip().partition("\n")[0]
     if re.search(r"to have \d+ channels|channel dimension", cause):
-        cure = "It must take one channel or three: wrap it in a module that makes its input from those."
+        cure = "Photographs have one channel or three: give its input as a Dataset of float tensors."
     elif re.search(r"dtype|\btype\b|precision", cause):
         cure = "Its layers disagree in precision: give module.float()."
     elif cause and not re.search(r"size|shape|dimension|height|width|divisible|match", cause, re.IGNORECASE):
@@ -99,3 +106,59 @@ def _record(network: PreparedModule, size: tuple[int, int]) -> Pass:
     for call in (call for each in calls.values() for call in each):
         call.outputs = {path: output._replace(kin=tracer.kin(output.kin)) for path, output in call.outputs.items()}
     return Pass(size, running[0], dict(calls), list(tracer.grids), tracer.sha.hexdigest())
+
+
+def default_calls(module: torch.nn.Module, root: Call, grid: Callable[[Call], Grid | None]) -> list[Call]:
+    """The last four stages, or four evenly spaced blocks of a network that has only one.
+
+    A stage is the part of a network that works on one grid. `grid` gives that of a call's output, if it has one.
+    """
+    parts = dict(module.named_modules())
+
+    def matrices(call: Call) -> int:
+        return sum(weight.ndim > 1 for name, weight in parts[call.module].named_parameters() if "weight" in name)
+
+    def is_block(call: Call) -> bool:
+        return bool(grid(call)) and matrices(call) > 1 and not re.search("stem|embed", call.module)
+
+    def holds_stages(call: Call) -> bool:
+        """Whether it is a container around several stages, or a stage that ends in the next one's grid."""
+        grids = [grid(child) for child in call.children if grid(child)]
+        numbered = [child for child in call.children if child.module.rpartition(".")[2].isdigit()]
+        listed = {grid(child) for child in numbered if is_block(child)}
+        # Attention may pool its keys to other grids, but it ends on the grid on which it began.
+        if listed - {grid(call)} or (grids and len(set(grids)) > 2 + (grids[0] == grids[-1])):
+            return True
+        return any(matrices(child) > 3 and holds_stages(child) for child in call.children)
+
+    def steps(call: Call) -> Iterator[Call]:
+        for child in call.children:
+            yield from steps(child) if not grid(child) or holds_stages(child) else [child]
+
+    found = list(steps(root))
+    found = [call for call in found if re.match(r"(model\.)?backbone", call.module)] or found
+    stages = _last_on_each_grid([call for call in found if is_block(call)], grid)
+    if len(stages) > 1:
+        return stages[-4:]
+    siblings = defaultdict(list)
+    for call in _descendants(root):
+        if stages and is_block(call) and grid(call) == grid(stages[0]):
+            siblings[call.parent, type(parts[call.module])].append(call)
+    blocks = max(siblings.values(), key=lambda calls: sum(map(matrices, calls)) * (len(calls) > 1), default=[])
+    learned = {grid(call) for call in found if matrices(call)}
+    if len(blocks) > 3 or (len(blocks) > 1 and len(learned) == 1):
+        return list(dict.fromkeys(blocks[math.ceil(len(blocks) * quarter / 4) - 1] for quarter in (1, 2, 3, 4)))
+    plain = [call for call in found if grid(call) in learned and "Pool" not in type(parts[call.module]).__name__]
+    plain = [call for call in plain if call in stages or grid(call) not in map(grid, stages)]
+    return _last_on_each_grid(plain, grid)[-4:]
+
+
+def _last_on_each_grid(calls: list[Call], grid: Callable[[Call], Grid | None]) -> list[Call]:
+    last = {grid(call): call for call in calls}
+    return [call for call in calls if last[grid(call)] is call]
+
+
+def _descendants(call: Call) -> Iterator[Call]:
+    for child in call.children:
+        yield child
+        yield from _descendants(child)

@@ -1,76 +1,85 @@
-"""Finding a network's weights among all that a checkpoint holds, and loading them strictly."""
+"""Reading a checkpoint without running code from it, finding a network's weights in it, and loading them strictly."""
 
+import pickle
 import re
 import warnings
-from collections import Counter
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
+from safetensors.torch import load_file
 
 from dissectlib.errors import InputError
-from dissectlib.networks.unpickling import State, read_tensors
 
 _CONTAINERS = ("state_dict", "model", "model_state_dict", "model_state", "net")  # the usual names of the main weights
 _AVERAGED = re.compile(r"(?<![a-z])(ema|swa|averag|shadow)", re.IGNORECASE)
+State = dict[str, torch.Tensor]
+_MAX_CLASSES = 200
 
 
 class Misfit(InputError):
     """A checkpoint of another architecture, or of this one built for another size."""
 
 
-def load_checkpoint(module: torch.nn.Module, path: Path, key: str | None, *, renamed: bool = False) -> list[str]:
-    """Load a file's weights into a new module, and return notes on what was chosen.
+class SeveralWeights(InputError):
+    """A checkpoint with more than one set of weights for the network. `keys` are the values of weights_key."""
+
+    keys: list[str]
+
+
+def load_checkpoint(module: torch.nn.Module, path: Path, key: str | None, model: str, renamed: bool) -> dict[str, Any]:
+    """Load a file's weights into a new module. Returns notes on what was done, and the mean and std that it records.
 
     `key` says where in the file they are. With `renamed`, its layers have other names but the module's order.
     """
-    tensors = read_tensors(path)
-    prefix, notes = _choose(tensors, module, path, key)
-    state = _under(tensors, prefix)
+    import timm
+    import torchvision
+
+    tensors, values = read_checkpoint(path)
+    named = [str(name).rpartition(":")[2].partition(".")[0] for name in (values.get("arch"), model)]
+    is_public = timm.is_model(named[0]) or named[0] in torchvision.models.list_models()
+    if is_public and named[0] != named[1] and not model.startswith("places365:"):
+        raise InputError(f"{path} records that it is a {values['arch']}, and not a {named[1]}. Give that as the model.")
+    state = _under(tensors, prefix := _choose(tensors, module, path, key))
     state = _matched(_in_order(state, module) if renamed else state, module)
+    notes = [f"The weights are those under {prefix.strip('.')!r} in {path.name}."] if prefix else []
     notes += _settle_auxiliary_heads(module, state)
     _reshape_ends(module, state)
     _load_strictly(module, state, path)
-    return notes
+    # timm's training script saves its arguments.
+    recorded = {name: value for name in ("mean", "std") if (value := values.get(f"args.{name}"))}
+    return {"notes": notes, "recorded": recorded}
 
 
 def _under(tensors: State, prefix: str) -> State:
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
-def _choose(tensors: State, module: torch.nn.Module, path: Path, key: str | None) -> tuple[str, list[str]]:
-    """The start of the keys under which the module's own are found, and a note on it."""
-    asked, own = f"{key.strip('.')}." if key else "", set(map(_bare, module.state_dict()))
+def _choose(tensors: State, module: torch.nn.Module, path: Path, key: str | None) -> str:
+    """The start of the keys under which the module's own are found."""
+    own = set(map(_bare, module.state_dict()))
     counts = Counter(
         name[: dot.end()]
         for name in tensors
         for dot in re.finditer(r"^|\.", name)
         if _bare(name[dot.end() :]) in own and not name.endswith("num_batches_tracked")
     )
-    places = _fullest(counts)
-    if asked and not (places := _fullest(Counter({p: n for p, n in counts.items() if p.startswith(asked)}))):
-        there = ", ".join(repr(place.strip(".")) for place in _fullest(counts))
-        raise InputError(f"{path} has no such weights under {key!r}. Give as weights_key one of: {there or 'none'}.")
-    if not places:
-        return next((f"{name}." for name in _CONTAINERS if _under(tensors, f"{name}.")), ""), []
-
-    def rank(place: str) -> tuple[bool, int, int]:
-        names, order = place.split(".")[:-1], (*_CONTAINERS, "module", "_orig_mod")
-        unusual = sum(name not in order for name in names)
-        return bool(_AVERAGED.search(place)), unusual, order.index(names[0]) if names and not unusual else 0
-
-    chosen, *others = sorted(places, key=rank)
-    choose = "Choose with weights_key= of load_network, or --weights-key"
-    if others and rank(others[0]) == rank(chosen):
-        listed = " and ".join(repr(place.strip(".")) for place in places)
-        raise InputError(f"{path} holds weights for this network under {listed}. {choose}.")
-    notes = [f"The weights are those under {chosen.strip('.')!r} in {path.name}."] if chosen else []
-    averaged = [name for name in tensors if _AVERAGED.search(name) and not name.startswith(chosen)]
-    if not key and (others or averaged):
-        other = others[0].strip(".") if others else re.sub(r"\..*", "", averaged[0])
-        kind = "averaged (EMA) weights" if _AVERAGED.search(other) or not others else "other weights"
-        notes = [f"{path.name} also holds {kind} under {other!r}, but those under {chosen.strip('.')!r} are used."]
-        warnings.warn(f"{notes[0]} {choose}.", stacklevel=1)
-    return chosen, notes
+    if key:
+        asked = f"{key.strip('.')}.".lstrip(".")
+        places = _fullest(Counter({p: n for p, n in counts.items() if (p.startswith(asked) if asked else not p)}))
+    elif not (places := _fullest(counts)):
+        return next((f"{name}." for name in _CONTAINERS if _under(tensors, f"{name}.")), "")
+    # Averaged weights may lack the buffers, or have other names, and still be what the user evaluates.
+    averaged = [name for name in tensors if _AVERAGED.search(name) and _bare(name) not in own and not key]
+    if len(places) == 1 and all(name.startswith(places[0]) and _AVERAGED.search(places[0]) for name in averaged):
+        return places[0]
+    keys = [place.strip(".") or "." for place in _fullest(counts)]
+    cause = f"no such weights under {key!r}" if key and not places else "several sets of weights, such as averaged ones"
+    error = SeveralWeights(f"{path} has {cause}. State one as weights_key: {' or '.join(map(repr, keys))}.")
+    error.keys = keys
+    raise error
 
 
 def _fullest(counts: Counter[str]) -> list[str]:
@@ -121,6 +130,8 @@ def _load_strictly(module: torch.nn.Module, state: State, path: Path) -> None:
         cure = "Name the architecture that it was saved from"
         if any("pos" in key for key in faults["of another shape"]):
             cure += ", and give the size that it was trained at"
+        if {key.rpartition(".")[0] for keys in faults.values() for key in keys} == {[*own][-1].rpartition(".")[0]}:
+            cure = "It lacks the head, as a backbone does. Build the module without one, load it, and give that module"
         raise Misfit(f"{path} does not fit {type(module).__name__}: {listed}. {cure}.")
     module.load_state_dict(own | state)
 
@@ -160,3 +171,67 @@ def _in_order(state: State, module: torch.nn.Module) -> State:
     if not alike or set(map(_bare, saved)) == set(own):
         return state
     return {new: state[old] for new, old in zip(own, saved, strict=True)}
+
+
+class _Inert(list[Any]):
+    """Stands in for an object beside the weights, such as a script's arguments. It takes all and does nothing."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def __setitem__(self, _key: Any, _value: Any) -> None:
+        raise pickle.UnpicklingError(f"SETITEM on {type(self)!r}")  # as torch itself says after version 2.6
+
+
+def read_checkpoint(path: Path) -> tuple[State, dict[str, Any]]:
+    """A file's tensors and its other values, by their keys from the top, such as `state_dict.conv1.weight`."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check the path of the weights.")
+    stand_ins: dict[str, Any] = {}
+    try:
+        saved = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickle(path, stand_ins)
+        values = dict(_flattened(saved, ""))
+        if tensors := {key: value for key, value in values.items() if isinstance(value, torch.Tensor)}:
+            return tensors, values
+        cause = "holds no weights. Save model.state_dict()"
+    except Exception as error:  # a damaged file can fail in any of a dozen ways
+        cause = "is cut off, damaged, or no checkpoint. Download or save it again"
+        if found := re.search(r"GLOBAL (\S+)", str(error)):
+            stand_ins = {found[1]: None}
+        elif "Unsupported operand 149" in str(error):
+            cause = "has a pickle protocol that torch cannot read safely. Save it again without pickle_protocol"
+        elif not isinstance(error, pickle.UnpicklingError):
+            stand_ins = {}
+    if stand_ins:
+        kind = next(iter(stand_ins))
+        cause = f"holds a Python object ({kind}), and loading that could run code. Save only model.state_dict()"
+    raise InputError(f"{path} {cause}.")
+
+
+def _unpickle(path: Path, stand_ins: dict[str, Any]) -> Any:
+    """torch's restricted reader stops at each class or function that it does not know, which then gets a stand-in."""
+    while True:
+        try:
+            allowed = torch.serialization.safe_globals([(kind, name) for name, kind in stand_ins.items()])
+            with allowed, warnings.catch_warnings(action="ignore"):  # torch denies using the encoding, but does
+                return torch.load(path, map_location="cpu", weights_only=True, encoding="latin1")  # as Python 2 wrote
+        except pickle.UnpicklingError as error:
+            found = re.search(r"GLOBAL (\S+) was not an allowed", str(error))
+            unknown = found and (found[1] if "." in found[1] else f"builtins.{found[1]}")
+            filled = [name for name, kind in stand_ins.items() if "SETITEM" in str(error) and repr(kind) in str(error)]
+            if unknown and unknown not in stand_ins and len(stand_ins) < _MAX_CLASSES:
+                stand_ins[unknown] = type(f"Inert{len(stand_ins)}", (_Inert,), {})
+            elif filled:  # a kind of dictionary, which the reader fills only if it is a plain one
+                stand_ins[filled[0]] = type("InertMapping", (), {"__new__": lambda *_, **__: OrderedDict()})
+            else:
+                raise
+
+
+def _flattened(saved: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    saved = getattr(saved, "state", saved)
+    for key, value in saved.items() if isinstance(saved, Mapping) else ():
+        yield f"{prefix}{key}", value
+        yield from _flattened(value, f"{prefix}{key}.")

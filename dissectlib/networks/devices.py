@@ -82,11 +82,13 @@ def borrowed(module: torch.nn.Module, device: torch.device, *, channels_last: bo
     """The module in evaluation mode on a device. Afterwards it has its own modes and tensors back."""
     modes = [(part, part.training) for part in module.modules()]
     tensors = [(tensor, tensor.data) for tensor in (*module.parameters(), *module.buffers())]
+    # A module with a `train` of its own may change its weights there, as adapters do that merge for evaluation.
+    may_change = any(training and type(part).train is not torch.nn.Module.train for part, training in modes)
     try:
-        module.eval()
         for tensor, data in tensors:
             layout = torch.channels_last if channels_last and data.ndim == 4 else torch.contiguous_format
-            tensor.data = data.to(device).contiguous(memory_format=layout)
+            tensor.data = data.to(device, copy=may_change).contiguous(memory_format=layout)
+        module.eval()
         with full_precision(), ExitStack() as stack:
             if "torch._dynamo" in sys.modules:  # something may be compiled, and compiled code passes new hooks by
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
@@ -95,10 +97,11 @@ def borrowed(module: torch.nn.Module, device: torch.device, *, channels_last: bo
                     stack.enter_context(part.register_forward_pre_hook(_in_own_precision))
             yield
     finally:
+        for part, training in modes:
+            if part.training != training:
+                part.train(training)
         for tensor, data in tensors:
             tensor.data = data
-        for part, training in modes:
-            part.training = training
 
 
 def _in_own_precision(part: torch.nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,14 +1,21 @@
-"""A module together with the way in which images are turned into its input."""
+"""How images become a module's input: as its publisher or the user states it, and never by assumption."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
+from PIL import Image
+from torch import nn
 from torch.nn import functional
 
 from dissectlib import cache
-from dissectlib.networks.tracing import tensor_digest
+from dissectlib.errors import InputError
+from dissectlib.networks.devices import seeded
+from dissectlib.networks.tracing import fixed_image, tensor_digest
+
+IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,8 @@ class Hints:
     aliases: dict[str, str] = field(default_factory=dict)  # other names for layers
     defaults: tuple[str, ...] = ()  # the layers to dissect
     classes: tuple[str, ...] = ()  # the names of its outputs
+    gives_logits: bool = False  # it is known to be a classifier, of whose classes one is right
+    unstated: str = ""  # why it cannot be given photographs yet, and what to state
     verify: bool = True  # whether a layer must pass the test of where its cells lie
     channel_order: str = "rgb"
     arguments: dict[str, bool] = field(default_factory=dict)  # that its forward pass needs besides the images
@@ -37,6 +46,14 @@ class PreparedModule:
     std: tuple[float, ...]
     size: tuple[int, int] | None = None
     hints: Hints = field(default_factory=Hints)
+    transform: Callable[[Image.Image], torch.Tensor] | None = None
+    bands: int = 0  # the channels of images that are its input already, or 0 for photographs
+
+    def taking(self, bands: int) -> Self:
+        """The network, once it is sure that it can take photographs, or else its own input with so many channels."""
+        if not bands and self.hints.unstated:
+            raise InputError(self.hints.unstated)
+        return replace(self, mean=(), std=(), size=None, transform=None, bands=bands) if bands else self
 
     def prepare(self, images: np.ndarray, size: tuple[int, int] | None = None) -> torch.Tensor:
         """Turn images into the module's input: resized, normalised, and with the axes (image, channel, height, width).
@@ -45,7 +62,7 @@ class PreparedModule:
             images: uint8 RGB, of shape (image, height, width, 3).
             size: The input's height and width in pixels. By default the network's `size`, or else the images' own.
         """
-        return self._normalised(torch.tensor(images), size or self.size)
+        return self.taking(self.bands)._normalised(torch.tensor(images), size or self.size)  # noqa: SLF001
 
     def _normalised(self, pixels: torch.Tensor, size: tuple[int, int] | None) -> torch.Tensor:
         def each_channel(values: tuple[float, ...]) -> torch.Tensor:
@@ -53,7 +70,12 @@ class PreparedModule:
             row = torch.tensor(values).repeat(1, 1, batch.shape[3], 1).permute(0, 3, 1, 2)
             return row.to(batch.device, non_blocking=True)
 
-        batch = pixels.permute(0, 3, 1, 2).to(torch.float32, copy=True).div_(255)
+        if self.transform:
+            return torch.stack([self.transform(Image.fromarray(image)) for image in pixels.byte().cpu().numpy()])
+        batch = pixels.permute(0, 3, 1, 2).to(torch.float32, copy=True)
+        if self.bands:  # such images are floats, so bytes are the made-up images that test its layers
+            return batch if pixels.is_floating_point() else batch[:, torch.arange(self.bands) % 3] / 64 - 2
+        batch = batch.div_(255)
         if size and size != batch.shape[2:]:
             batch = functional.interpolate(batch, size, mode="bilinear", antialias=True)
         if len(self.mean) == 1:
@@ -83,4 +105,54 @@ class PreparedModule:
         """
         tensors = [*self.module.named_parameters(), *self.module.named_buffers()]
         weights = [(name, tensor_digest(tensor)) for name, tensor in tensors if "num_batches_tracked" not in name]
-        return cache.digest(weights, self.mean, self.std, self.size, *{self.hints.channel_order} - {"rgb"})
+        more = [tensor_digest(self.prepare(fixed_image((96, 128))))] if self.transform else []
+        return cache.digest(weights, self.mean, self.std, self.size, *{self.hints.channel_order} - {"rgb"}, *more)
+
+
+def per_channel(key: str, value: Any, module: nn.Module) -> tuple[float, ...]:
+    """A mean or a deviation, with a value for each channel of the module's input. It is empty if none is given."""
+    stem = next((part for part in module.modules() if isinstance(part, nn.Conv2d)), None)
+    channels = 1 if stem is not None and stem.in_channels == 1 else 3
+    values = torch.tensor([] if value is None else value, dtype=torch.float64).reshape(-1).tolist()
+    if len(values) not in (0, 1, channels) or not all(0 <= v <= 1 and (v or key == "mean") for v in values):
+        raise InputError(f"{key} is {value}, but the network needs one value or {channels}, on the scale 0 to 1.")
+    return tuple(values * (channels // max(len(values), 1)))
+
+
+def check_transform(transform: Callable[[Image.Image], torch.Tensor]) -> None:
+    """Refuse a transform that would move an image off its masks. White squares on grey show where it puts things."""
+
+    def fed(*square: slice) -> torch.Tensor:
+        pixels = np.full((240, 320, 3), 100, np.uint8)
+        pixels[square or slice(0)] = 255
+        if not torch.is_tensor(found := transform(Image.fromarray(pixels))) or found.ndim != 3:
+            raise InputError("The transform must turn a Pillow image into a tensor (channel, height, width).")
+        return found.float()
+
+    cure = "would move the image off its masks. Give one that only resizes the whole image and normalises it."
+    for top, left in ((0.1, 0.2), (0.8, 0.7)):
+        square = slice(round(240 * top), round(240 * (top + 0.1))), slice(round(320 * left), round(320 * (left + 0.1)))
+        with seeded(0):
+            first, plain = fed(*square), fed()
+            if not all(torch.equal(first, fed(*square)) for _ in range(32)):
+                raise InputError(f"The transform is random, and {cure}")
+        moved = (first - plain).abs().sum(0)
+        centre = ((moved > moved.max() / 2).nonzero().float().mean(0) + 0.5) / (sides := torch.tensor(moved.shape))
+        if not ((centre - torch.tensor([top, left]) - 0.05).abs() < 0.005 + 0.5 / sides).all():
+            raise InputError(f"The transform crops, pads or flips, and so {cure}")
+
+
+def of_processor(processor: Any) -> dict[str, Any]:
+    """What a Hugging Face image processor does, measured on plain colours, since its settings have many exceptions."""
+
+    def fed(*colour: int) -> np.ndarray:
+        values = np.asarray(processor(images=Image.new("RGB", (64, 64), colour), return_tensors="pt")["pixel_values"])
+        return values[..., values.shape[-2] // 2, values.shape[-1] // 2].astype(np.float64).ravel()[:3]
+
+    black, white, red = fed(0, 0, 0), fed(255, 255, 255), fed(255, 0, 0)
+    measured = {"mean": -black / (white - black) + 0, "std": 1 / (white - black)}
+    known: dict[str, Any] = {"channel_order": "bgr" if len(red) == 3 and (red - black).argmax() == 2 else "rgb"}
+    for key, values in measured.items():
+        stated = np.resize(np.array(getattr(processor, f"image_{key}", None) or np.nan, np.float64), len(values))
+        known[key] = stated.tolist() if np.allclose(stated, values, atol=1e-4) else [float(f"{v:.6g}") for v in values]
+    return known

@@ -1,22 +1,24 @@
 """Naming a network's layers, and giving out only those whose cells are known to lie on the image."""
 
+import json
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
+import torch
+from pydantic import BaseModel, TypeAdapter
 
 from dissectlib import cache
 from dissectlib.errors import InputError, nearest
-from dissectlib.networks.calls import Call, Output, first_pass
+from dissectlib.networks.calls import Call, Output, default_calls, first_pass
 from dissectlib.networks.feeding import PreparedModule
-from dissectlib.networks.findings import Findings
 from dissectlib.networks.layouts import Layout, possible_layouts
-from dissectlib.networks.placement import UNTESTED, Finding, Question, find_places
+from dissectlib.networks.placement import Finding, Question, find_places
 from dissectlib.networks.running import Layer, Tap
-from dissectlib.networks.stages import default_calls
+from dissectlib.networks.tracing import alike
 
 _NAME = re.compile(r"(.*?)(?:#(\d+))?((?:\[[^\]]*\])*)", re.DOTALL)
 
@@ -57,7 +59,11 @@ class Survey:
                     f"dropped or in windows, or it may be an attention matrix. {self._working()} "
                     "To take the cells as they come, give verify=False to load_network, or --no-verify."
                 )
-            self._warn(name, finding, placed)
+            if self.network.hints.verify and not finding.steady:
+                raise InputError(
+                    f"{self._where(name)} answers differently when it gets the same image twice: it is random in "
+                    "evaluation mode, or depends on the rest of its batch. Switch that off, or give verify=False."
+                )
             layout = finding.layout or self._layouts[tap][0]
             layers.append(Layer(name, tap, layout, self.output(tap).field, finding.text, finding.steady, behaviour))
         return layers
@@ -73,22 +79,6 @@ class Survey:
             rows.append((name, kinds[tap.module], *shape, tap in defaults, aliases.get(name, ""), cells))
         columns = ["layer", "kind", "units", "height", "width", "default", "alias", "cells"]
         return pd.DataFrame(rows, columns=columns).set_index("layer")
-
-    def _warn(self, name: str, finding: Finding, placed: bool) -> None:
-        if not finding.steady:
-            warnings.warn(
-                f"{self._where(name)} answers differently when it gets the same image twice: it is random in "
-                "evaluation mode, or depends on the other images of a batch. Its results will not repeat.",
-                stacklevel=1,
-            )
-        if placed and finding.text == UNTESTED:
-            warnings.warn(f"{self._where(name)} hardly depends on the image: {UNTESTED}.", stacklevel=1)
-        if placed and finding.layout and finding.layout.extent:
-            warnings.warn(
-                f"{self._where(name)} does not cover the image evenly, because of a crop, padding or unpadded "
-                f"convolutions. Its cells are laid where they belong: {finding.text}.",
-                stacklevel=1,
-            )
 
     def _where(self, name: str) -> str:
         return f"Layer {name!r} of {self.network.name}"
@@ -115,9 +105,7 @@ class Survey:
             raise InputError(f"{where} {'never runs' if idle else 'does not exist'}. The nearest valid names: {valid}.")
         calls = self._pass.calls[module]
         if call > len(calls) or (len(calls) > 1 and not call):
-            raise InputError(
-                f"{where} runs {len(calls)} times in a pass. Choose one: '{module}#1' to '{module}#{len(calls)}'."
-            )
+            raise InputError(f"{where} runs {len(calls)} times. Choose one: '{module}#1' to '{module}#{len(calls)}'.")
         outputs = calls[max(call, 1) - 1].outputs
         if not path and len(outputs) == 1:
             (path,) = outputs
@@ -159,7 +147,7 @@ class Survey:
         return families
 
     @cached_property
-    def _findings(self) -> Findings:
+    def _findings(self) -> "Findings":
         hints = self.network.hints
         return Findings(self.network.module, [self.fingerprint, self.key(), hints.layout, hints.prefix_tokens])
 
@@ -197,3 +185,38 @@ class Survey:
                 main.setdefault(self._call(tap), tap)
         grids = {call: layouts[tap].shape[1:] for call, tap in main.items()}
         return [main[call] for call in default_calls(self.network.module, self._pass.root, grids.get)]
+
+
+class _Record(BaseModel):
+    sketch: list[float]
+    finding: Finding
+
+
+_RECORDS = TypeAdapter(dict[str, list[_Record]])
+
+
+class Findings:
+    """A layer has one record for each way in which it has been seen to answer the fixed image.
+
+    The first sketch of each way names it from then on, so that the name does not depend on the processor.
+    """
+
+    def __init__(self, module: torch.nn.Module, key: Any) -> None:
+        self._module, self._path = module, cache.location("networks", key).with_suffix(".json")
+        self._records: dict[str, list[_Record]] = {}
+        with suppress(OSError, ValueError):  # what is missing or damaged is found again
+            self._records = _RECORDS.validate_json(self._path.read_bytes())
+
+    def get(self, tap: Tap, sketch: Sequence[float]) -> tuple[Finding, str] | None:
+        """What was found, and the name of the layer's behaviour."""
+        for record in self._records.get(json.dumps(tap), []):
+            if alike(record.sketch, sketch, self._module):
+                return record.finding, cache.digest(record.sketch)
+        return None
+
+    def add(self, found: dict[Tap, tuple[list[float], Finding]]) -> None:
+        for tap, (sketch, finding) in found.items():
+            if not self.get(tap, sketch):
+                self._records.setdefault(json.dumps(tap), []).append(_Record(sketch=sketch, finding=finding))
+        with suppress(InputError), cache.atomic(self._path) as draft:  # a read-only cache costs only the test's time
+            draft.write_bytes(_RECORDS.dump_json(self._records))

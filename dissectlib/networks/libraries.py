@@ -1,9 +1,12 @@
-"""Making a module from its name in timm, torchvision, transformers or Places365."""
+"""Making a module from its name in timm, torchvision, transformers or Places365.
+
+Published weights lie in Hugging Face's and torch's own caches, where other programs find them too.
+"""
 
 import inspect
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +14,12 @@ import torch
 from torch import nn
 
 from dissectlib.errors import InputError, nearest
-from dissectlib.networks.checkpoints import Misfit, load_checkpoint
-from dissectlib.networks.hub import fetching, torch_file
-from dissectlib.networks.preprocessing import IMAGENET, of_processor
-from dissectlib.networks.unpickling import read_tensors
+from dissectlib.networks.checkpoints import Misfit, load_checkpoint, read_checkpoint
+from dissectlib.networks.feeding import IMAGENET, of_processor
 
 Size = tuple[int, int] | None
 _TOWERS, _TEXT = ("vision_model", "vision_tower", "visual"), ("text", "language_model", "token_embedding")
+_TRANSFORM_INPUT = " But if it was trained on from ImageNet's weights, which set transform_input, give 0.5 for both."
 _Loaded = tuple[nn.Module, dict[str, Any]]  # a module, and what its library says about it
 
 
@@ -26,14 +28,21 @@ def create(model: str, path: Path | None, key: str | None, pretrained: bool, siz
     library, _, name = model.partition(":")
     loaders: dict[str, Callable[[str, bool, Size], _Loaded]]
     loaders = {"torchvision": _torchvision, "hf": _hugging_face, "places365": _places}
+    if library == "hf" and path and path.is_dir():
+        raise InputError(f"{path} is a folder. Give it as the model, 'hf:{path}', or give its file as the weights.")
     if library not in loaders and Path(model).is_file():
         raise InputError(f"{model} is a file. Name its architecture as the model, and give the file as the weights.")
 
     def loaded(built_for: Size) -> _Loaded:
         module, known = loaders.get(library, _timm)(name if library in loaders else model, pretrained, built_for)
         if path:
-            known["notes"] = load_checkpoint(module, path, key, renamed=known.get("renamed", False))
-            known["may_transform"] = hasattr(module, "transform_input")
+            try:
+                known |= load_checkpoint(module, path, key, model, renamed=known.get("renamed", False))
+            except Misfit:
+                if library != "hf":
+                    raise
+                module = _saved_by_transformers(module, path)
+            known["advice"] = _TRANSFORM_INPUT * hasattr(module, "transform_input")
         return module.eval(), known
 
     try:
@@ -85,7 +94,7 @@ def _timm(name: str, pretrained: bool, size: Size) -> _Loaded:
     with fetching(name):
         if pretrained:
             module = timm.create_model(name, pretrained=True, **options)
-            return module, {"classes": _imagenet_names(module)}
+            return module, {"classes": _imagenet_names(module), "gives_logits": bool(module.num_classes)}
         try:  # timm starts residual branches at zero, which would leave an untrained network shallow
             return timm.create_model(name, zero_init_last=False, **options), {}
         except TypeError:
@@ -111,25 +120,24 @@ def _torchvision(name: str, pretrained: bool, size: Size) -> _Loaded:
     if (chosen := versions.get(version.upper() or "DEFAULT")) is None:
         raise InputError(f"torchvision's {architecture} has no weights {version!r}. It has: {', '.join(versions)}.")
     options: dict[str, Any] = {"init_weights": True} if architecture in ("googlenet", "inception_v3") else {}
-    if architecture not in models.list_models(models):  # a detector would fetch its backbone
+    if not (is_classifier := architecture in models.list_models(models)):  # a detector would fetch its backbone
         options["weights_backbone"] = None
     if size and architecture.startswith("vit_"):
         options["image_size"] = size[0]
     if not pretrained:
         module = models.get_model(architecture, **options)
     else:
-        file = torch_file(chosen.url)
+        file = paper.torch_file(chosen.url)
         try:
             if file.exists():
-                read_tensors(file)  # torch.hub would run a pickle's code
+                read_checkpoint(file)  # torch.hub would run a pickle's code
             module = models.get_model(architecture, weights=chosen)
         except OSError:
-            raise InputError(
-                f"Could not fetch torchvision:{name}. Download {chosen.url} and save it as {file}."
-            ) from None
+            raise InputError(f"Could not fetch {name}. Download {chosen.url} and save it as {file}.") from None
     transforms, family = chosen.transforms(), paper.family(architecture)
-    known = {key: getattr(transforms, key) for key in ("mean", "std") if hasattr(transforms, key)}
-    known["classes"] = chosen.meta.get("categories", ())
+    # A detector's transforms have no mean, because it normalises inside.
+    known = {"mean": getattr(transforms, "mean", [0]), "std": getattr(transforms, "std", [1])}
+    known |= {"classes": chosen.meta.get("categories", ()), "gives_logits": is_classifier}
     known |= {"size": (transforms.crop_size[0],) * 2} if hasattr(transforms, "crop_size") else {}
     return module, known | {"aliases": paper.ALIASES.get(family, {}), "defaults": paper.DEFAULTS.get(family, ())}
 
@@ -141,7 +149,8 @@ def _places(name: str, pretrained: bool, _size: Size) -> _Loaded:
         raise InputError(f"There is no places365:{name}. There are: {', '.join(paper.PLACES365)}.")
     family, renamed = paper.family(name), paper.PLACES365[name].renamed
     if pretrained:
-        return create(f"places365:{name}", paper.places_file(name), None, False, None)
+        module, known = create(f"places365:{name}", paper.places_file(name), None, False, None)
+        return module, known | {"gives_logits": True}
     known = {"aliases": paper.ALIASES.get(family, {}), "defaults": paper.DEFAULTS.get(family, ()), "renamed": renamed}
     return paper.PLACES365[name].build(), IMAGENET | known | {"size": (227, 227) if "caffe" in name else (224, 224)}
 
@@ -151,20 +160,36 @@ def _hugging_face(name: str, pretrained: bool, _size: Size) -> _Loaded:
 
     transformers.logging.disable_progress_bar()
     with fetching(f"hf:{name}"):
+        if transformers.utils.find_adapter_config_file(name):
+            raise InputError(f"hf:{name} has an adapter, which is not applied. Merge it, and save the model alone.")
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         # AutoModel would add layers that the checkpoint lacks, at random, so that no two loads were the same.
         kind: Any = getattr(transformers, (config.architectures or [""])[0], None)
         kind = kind or transformers.MODEL_MAPPING.get(type(config), None)
         if kind is None or "pixel_values" not in inspect.signature(kind.forward).parameters:
-            raise InputError(
-                f"hf:{name} names no class of transformers that takes images. "
-                "Load it yourself and give its vision module."
-            )
-        module = kind.from_pretrained(name, dtype=torch.float32) if pretrained else kind(config)
-    try:
-        return module, of_processor(transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False))
-    except (OSError, ValueError, KeyError, ImportError):  # it has none of transformers' own; the user is told
-        return module, {}
+            raise InputError(f"hf:{name} names no class of transformers that takes images. Give its vision module.")
+        module = _filled(kind, name, f"hf:{name}") if pretrained else kind(config)
+    is_single = getattr(config, "problem_type", None) in (None, "single_label_classification") and config.num_labels > 1
+    known = {"gives_logits": is_single and "ForImageClassification" in kind.__name__}
+    with suppress(OSError, ValueError, KeyError, ImportError):  # without a processor, the user states its input
+        known |= of_processor(transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False))
+    return module, known
+
+
+def _filled(kind: Any, name: str | None, where: object, **options: Any) -> nn.Module:
+    """What transformers' own loader makes, which would leave any weights that the file lacks at random."""
+    module, report = kind.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **options)
+    if missing := [key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")]:
+        raise InputError(f"{where}: {len(missing)} weights are missing, such as {min(missing)}. Save the model whole.")
+    return module
+
+
+def _saved_by_transformers(module: Any, path: Path) -> nn.Module:
+    """`save_pretrained` writes other keys than the module has, and only transformers knows how they correspond."""
+    state = read_checkpoint(path)[0]
+    module.config.num_labels = len(state.get("classifier.weight", range(module.config.num_labels)))
+    with fetching(str(path)):
+        return _filled(type(module), None, path, config=module.config, state_dict=state)
 
 
 def vision_tower(module: nn.Module) -> str:
@@ -191,7 +216,22 @@ def describe(module: nn.Module) -> dict[str, Any]:
         tokens = ("cls_token", "distillation_token", "register_tokens", "class_embedding")
         learned = [p for key, p in module.named_parameters() if key.rpartition(".")[2] in tokens]
         known["prefix_tokens"] = sum(p.numel() // p.shape[-1] for p in learned)
-        known["classes"] = [name for _, name in sorted((getattr(config, "id2label", None) or {}).items())]
+        if "ForImageClassification" in type(module).__name__:
+            known["classes"] = [name for _, name in sorted(config.id2label.items())]
         if isinstance(side := getattr(config, "image_size", None), int):
             known["size"] = side, side
     return known
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    """Turns the many ways in which a download fails into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"Could not fetch {name} ({cause}). Check the name and the connection, or give a file as the weights."
+        ) from None

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
 from torch import nn
 from torchvision import models
 
 from dissectlib.errors import InputError
-from dissectlib.networks.hub import torch_file
 
 # The paper reads a convolution after its ReLU.
 _VGG_RELUS = [(1, 3), (6, 8), (11, 13, 15), (18, 20, 22), (25, 27, 29)]
@@ -89,3 +89,8 @@ def places_file(architecture: str) -> Path:
     if not path.exists():
         raise InputError(f"places365:{architecture} needs its weights. Download {url} and save it as {path}.")
     return path
+
+
+def torch_file(url: str) -> Path:
+    """Where torch itself keeps the checkpoint from this address."""
+    return Path(torch.hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]

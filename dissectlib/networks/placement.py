@@ -11,14 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from dissectlib.networks.behaviour import alike, fixed_image, sketch
 from dissectlib.networks.calls import Output
 from dissectlib.networks.devices import borrowed, own_device, seeded
 from dissectlib.networks.feeding import PreparedModule
 from dissectlib.networks.layouts import Layout, reorderings
 from dissectlib.networks.running import Tap, partial_passes
+from dissectlib.networks.tracing import alike, fixed_image, sketch
 
-UNTESTED = "no patch moves one cell more than another, so they are taken as they come"
 _WHOLE = (0.0, 0.0, 1.0, 1.0)
 _SIDE = 7  # the image is divided into 7 × 7 squares
 # The row and column of those that are changed: some in the middle, some at the edge, and none on a diagonal.
@@ -143,7 +142,7 @@ def _judge(
             if other._replace(shape=(layout.shape[0], *other.shape[1:]))[:3] == layout[:3]:
                 return passed(other._replace(shape=layout.shape), "in place, like the tokens that it is made from")
     if (np.ptp(moved[likeliest.axes], axis=1) <= 0.01 * moved[likeliest.axes].max(1)).all():
-        return Finding(likeliest, UNTESTED)  # as in a deep, untrained network, in which the image fades away
+        return Finding(None, "no patch moves one cell more than another")  # as when the image fades away
     return Finding(None, f"its cells do not lie where their positions say ({score:.2f})")
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 from dissectlib.errors import InputError
 from dissectlib.networks.devices import seeded
 from dissectlib.networks.feeding import Hints
-from dissectlib.networks.network import Network
+from dissectlib.networks.loading import Network
 
 
 def small_alexnet(
@@ -32,9 +32,7 @@ def small_alexnet(
         seed: For the random weights.
     """
     if not (32 <= size <= 512 and 1 <= width <= 8_192):
-        raise InputError(
-            f"size {size} and width {width} must be within the limits of 32 to 512 px and 1 to 8,192 units."
-        )
+        raise InputError(f"size {size} or width {width} is outside the limits of 32 to 512 px and 1 to 8,192 units.")
     large = size >= 160
     units, hidden = ([3, 64, 192, 384, 256, width], 4096) if large else ([3, 24, 48, 64, 64, width], 192)
     windows = [(11, 4), (5, 1)] if large else [(5, 2), (3, 1)]

@@ -1,12 +1,14 @@
-"""Following an image through a forward pass, operation by operation.
+"""Following one fixed image through a forward pass, operation by operation, to tell networks apart.
 
 That gives what module names cannot: each tensor's receptive field, the part of the image that it covers, and a digest
 of the computation, so that two networks with equal weights and different code never share a result.
+
+A digest of the answer would change with its last bit. A sketch is a few dozen sums, compared with a tolerance.
 """
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -25,6 +27,7 @@ _RESAMPLING = {"interpolate", "conv_transpose2d", "pixel_shuffle", "grid_sample"
 _SCALING = {"interpolate", "conv_transpose2d", "adaptive_avg_pool2d", "adaptive_max_pool2d"}
 # These leave every cell where it is, as do those that torch itself marks as pointwise.
 _IN_PLACE = {"cat", "contiguous", "dropout", "dropout2d", "float", "hardswish", "mean", "prelu", "relu6", "sum", "to"}
+_SUMS = 61  # a prime, so that each sum takes values from all units and all positions
 
 
 class Field(NamedTuple):
@@ -188,3 +191,22 @@ def _leaves_cells_in_place(name: str) -> bool:
     operator: Any = getattr(torch.ops.aten, name, None) if name.isidentifier() else None
     overloads = [getattr(operator, overload) for overload in getattr(operator, "overloads", list)()]
     return name in _IN_PLACE or name.endswith("_norm") or any(torch.Tag.pointwise in each.tags for each in overloads)
+
+
+def fixed_image(size: tuple[int, int]) -> np.ndarray:
+    """Noise, as a batch of one."""
+    return np.random.default_rng(0).integers(256, size=(1, *size, 3), dtype=np.uint8)
+
+
+def sketch(tensor: torch.Tensor) -> list[float]:
+    """Sums of every 61st value, less the mean, which would outweigh all the rest; and last the mean's own share."""
+    values = tensor.detach().reshape(-1).cpu().double().nan_to_num(0, 0, 0)
+    mean = values.sum() / max(len(values), 1)
+    sums = torch.nn.functional.pad(values - mean, (0, -len(values) % _SUMS)).view(-1, _SUMS).sum(0)
+    return [float(f"{value:.6g}") for value in (*sums.tolist(), float(mean) * len(values) ** 0.5)]
+
+
+def alike(first: Sequence[float], second: Sequence[float], module: torch.nn.Module) -> bool:
+    """Whether two sketches differ by no more than rounding in the module's precision explains."""
+    halved = any(parameter.dtype in (torch.float16, torch.bfloat16) for parameter in module.parameters())
+    return bool(np.linalg.norm(np.subtract(first, second)) <= (5e-2 if halved else 1e-3) * np.linalg.norm(first))

@@ -1,8 +1,7 @@
-"""Reading raters' answers: the rater page's CSV, a crowd platform's, or Label Studio's JSON."""
+"""Raters' answers: from the rater page, a crowd platform or Label Studio, or simulated to try the scoring with."""
 
 import json
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,9 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from dissectlib.concepts.conceptset import plain_names
 from dissectlib.errors import InputError
 from dissectlib.labels import tidy
-from dissectlib.study.design import opaque
+from dissectlib.study.design import Study, opaque
 from dissectlib.tables import read_table, read_text
 
 _COLUMNS = [
@@ -39,7 +39,7 @@ class _Sheet(NamedTuple):
 def read_answers(key: dict[str, Any], sources: Sequence[Given]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The usable answers (item, rater's pseudonym, answer, simulated, file), and what was wrong with the rest."""
     known, problems = {item["item"] for item in key["items"]}, list[tuple[str, str, str]]()
-    sheets = sorted((sheet for each in sources for sheet in _sheets(each, problems)), key=lambda sheet: sheet.saved)
+    sheets = sorted((sheet for each in sources for sheet in _sheets(each)), key=lambda sheet: sheet.saved)
     answers: dict[tuple[str, str], tuple[str, bool, str]] = {}
     people = _People(key["secret"], problems)
     for sheet in sheets:
@@ -102,7 +102,7 @@ class _People:
         return name
 
 
-def _sheets(source: Given, problems: list[tuple[str, str, str]]) -> Iterator[_Sheet]:
+def _sheets(source: Given) -> Iterator[_Sheet]:
     if isinstance(source, pd.DataFrame):
         yield _Sheet("table", np.inf, source.fillna("").astype(str))
         return
@@ -111,9 +111,7 @@ def _sheets(source: Given, problems: list[tuple[str, str, str]]) -> Iterator[_Sh
         if file != path and (file.is_dir() or re.search(r"(^|/)(\.|__MACOSX)", name)):
             continue
         if file != path and file.suffix.lower() not in (".csv", ".tsv", ".txt", ".json"):
-            problems.append(("skipped", "", f"{name} was not read. Unpack it, or save it as CSV"))
-            warnings.warn(f"{file} was not read. Unpack it, or save it as CSV.", stacklevel=1)
-            continue
+            raise InputError(f"{file} cannot be read as answers. Unpack it, save it as CSV, or move it away.")
         rows = _label_studio(file) if file.suffix.lower() == ".json" else read_table(file, _COLUMNS)
         # The rater's page puts the time into the name, which unlike the file's own survives an email.
         stamp = re.search(r"answers-[a-z]{10}-([0-9a-z]{8,9})\b", file.name)
@@ -136,3 +134,38 @@ def _label_studio(path: Path) -> pd.DataFrame:
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError(f"{path} is no full export of Label Studio. Export the study as JSON, not JSON-MIN.") from None
     return pd.DataFrame(rows, columns=["line", "item", "rater", "answer"]).set_index("line")
+
+
+def simulate_answers(study: Study, *, raters: int = 3, careless: int = 1, seed: int = 0) -> pd.DataFrame:
+    """Make simulated answers, to try the scoring with. They say nothing about people, and `score` marks them.
+
+    Args:
+        study: The `Study` to answer.
+        raters: The number of careful raters. They go by the concepts' masks, and slip one time in ten.
+        careless: The number of raters who always say yes, or "thing".
+        seed: For the slips.
+
+    Returns:
+        The columns item, rater and answer.
+    """
+    rng, rows = np.random.default_rng(seed), []
+    # In an order that does not depend on the secret, so that the seed alone decides the slips.
+    for item in sorted(study.items, key=lambda x: ("catch" in x, x["result"], x.get("unit", 0), x["phrase"])):
+        answer = item.get("catch") or _by_the_masks(study, item)
+        for rater in range(raters + careless):
+            slip = {"yes": "no", "no": "yes"}[answer] if study.task == "verify" else "none"
+            said = slip if rng.random() < 0.1 and "catch" not in item else answer
+            lazy = "yes" if study.task == "verify" else "thing"
+            rows.append((item["item"], f"{SIMULATED} {rater + 1}", said if rater < raters else lazy))
+    return pd.DataFrame(rows, columns=["item", "rater", "answer"])
+
+
+def _by_the_masks(study: Study, item: dict[str, Any]) -> str:
+    result, unit = study.results[item["result"]], item["unit"]
+    names = [tidy(name) for name in plain_names(result.concept_table).values()]
+    shared = result.counts.intersections_of(unit)[item["images"]].toarray()
+    areas = result.counts.unit_areas[item["images"]][:, [unit]].toarray()
+    fits = pd.Series((shared > areas / 2).sum(0) / max(1, np.count_nonzero(areas)), names)
+    if study.task == "verify":
+        return "yes" if (fits[fits.index == item["phrase"]] > 0.5).any() else "no"
+    return str(fits[::-1].idxmax()) if fits.max() > 0.5 else "none"  # of equals, the rarer concept

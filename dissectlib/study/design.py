@@ -1,4 +1,4 @@
-"""Choosing a study's items: units, phrases, catch items, and their order.
+"""Choosing a study's items: units, phrases from tables of labels, catch items, and their order.
 
 A study's folder holds:
 
@@ -9,7 +9,7 @@ scores/      what `dissectlib study score` writes.
 """
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,14 +19,12 @@ import pandas as pd
 from PIL import Image
 
 from dissectlib import cache
-from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.conceptset import ConceptSet, plain
 from dissectlib.concepts.loading import Data
-from dissectlib.concepts.names import plain
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
-from dissectlib.labels import RATERS, LabelTables, read_labels, tidy
-from dissectlib.stored import Format
-from dissectlib.study.phrases import match_phrases, weights_mark
+from dissectlib.labels import COLUMNS, RATERS, LabelTables, as_list, one_spelling, read_labels, read_one, tidy
+from dissectlib.outputs import Format
 
 KEY = Format("key.json", 1)
 TASKS = ("describe", "verify")
@@ -124,9 +122,7 @@ def design(
                 images = rng.permutation(result.top.images[unit]).tolist()
                 items.append(about | {"unit": unit, "phrase": phrase, "sources": names, "images": images})
     if not 0 < len(items) <= _MAX_ITEMS:
-        raise InputError(
-            f"{len(items):,} items are outside the limits of 1 to {_MAX_ITEMS:,}. Change units or phrases."
-        )
+        raise InputError(f"{len(items):,} items are outside the limits of 1 to {_MAX_ITEMS:,}. Change units.")
 
     name = opaque("study", [[(r.settings["data"]["fingerprint"], r.thresholds.tolist()) for r in results], task, items])
     secret = secrets.token_hex(16)
@@ -181,3 +177,60 @@ def _as_if_fired(mask: np.ndarray, result: Dissection) -> np.ndarray:
     rows, columns = result.geometry
     cells = Image.fromarray(mask.astype(np.float32)).resize((columns.cells, rows.cells), Image.Resampling.BOX)
     return result.geometry.upsample(np.asarray(cells)) > 0.6 * np.asarray(cells).max()
+
+
+def read_phrases(phrases: LabelTables, results: Sequence[Dissection]) -> pd.DataFrame:
+    """Read tables of labels, and keep the rows that concern some results.
+
+    Args:
+        phrases: Tables of labels, as for `read_labels`. A table needs a layer column, or a network column, only where
+            a row could otherwise mean several of the results.
+        results: The `Dissection`s.
+
+    Returns:
+        The columns layer, unit, source, phrase and score, and before them `result`, a place in `results`.
+    """
+    return match_phrases(phrases, results, whole=False).drop(columns="units_asked")
+
+
+def weights_mark(result: Dissection) -> str:
+    """Tells two checkpoints of one name apart. It starts with a letter, so that a spreadsheet keeps it as text."""
+    fingerprint = result.settings["network"]["fingerprint"]
+    changes = result.settings.get("change_keys") or result.settings.get("changes")
+    return f"w{cache.digest(fingerprint, changes)[:8]}" if fingerprint else ""
+
+
+def match_phrases(phrases: LabelTables, results: Sequence[Dissection], *, whole: bool = True) -> pd.DataFrame:
+    """If the tables are to count `whole`, a row that concerns none of the results is refused."""
+    rows = [row for table in as_list(phrases) for row in _rows(read_one(table), results, whole)]
+    table = pd.DataFrame(rows, columns=["result", *COLUMNS, "units_asked"])
+    return table.assign(source=one_spelling(table["source"])).drop_duplicates(["result", "unit", "source", "phrase"])
+
+
+def _rows(table: pd.DataFrame, results: Sequence[Dissection], whole: bool) -> list[tuple]:
+    where, rows, others = table.attrs["path"], [], set()
+    marks, strangers = [weights_mark(result) for result in results], set()
+    for row in table.itertuples():
+        places = [i for i, result in enumerate(results) if row.layer.lower() in ("", result.layer.lower())]
+        if places and not (places := [i for i in places if not (row.weights and marks[i]) or row.weights == marks[i]]):
+            strangers.add(row.network or row.weights)
+            continue
+        if len(places) > 1:
+            places = [i for i in places if row.network == results[i].settings["network"]["name"]] or places
+        if len(places) > 1:
+            raise InputError(f"{where}, line {row.Index}: it fits several results. Add a layer or network column.")
+        if not places:
+            others.add(row.layer)
+        elif not 0 <= row.unit < (result := results[places[0]]).counts.units:
+            raise InputError(f"{where}, line {row.Index}: {result.layer} has no unit {row.unit}. Units count from 0.")
+        elif row.phrase:
+            rows.append((places[0], result.layer, row.unit, row.source, row.phrase, row.score, row.units_asked))
+    if strangers and not rows:
+        raise InputError(f"{where} describes the units of another network, or other weights of {min(strangers)}.")
+    others |= strangers
+    if not rows:
+        layers, column = ", ".join(result.layer for result in results), "layer" if others else "phrase"
+        raise InputError(f"{where} has no phrase for the layer {layers}. Check its {column} column.")
+    if others and whole:
+        raise InputError(f"{where} has rows for {', '.join(sorted(others))}. Add those results, or remove the rows.")
+    return rows

@@ -14,12 +14,12 @@ from matplotlib import patches, pyplot, ticker, transforms
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dissectlib.concepts.names import plain
+from dissectlib.concepts.conceptset import plain
 from dissectlib.counting.scores import CUT, Scores
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
 from dissectlib.tables import write_table
-from dissectlib.views.fonts import families
+from dissectlib.views.pictures import INK, families
 
 DIGITS = 7  # significant ones in a written table, so that a small q-value does not become 0
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Other categories take from Paul Tol's.
@@ -32,7 +32,7 @@ CATEGORY_COLORS = {
     "color": "#d55e00",
 }
 _OTHER_COLORS = ("#332288", "#999933", "#882255", "#44aa99", "#777777")
-INK, GREY = "#1f2933", "#9aa5b1"
+GREY = "#9aa5b1"
 _DRAWN_FROM: WeakKeyDictionary[Figure, pd.DataFrame] = WeakKeyDictionary()
 
 

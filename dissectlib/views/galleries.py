@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image
 
 import dissectlib as dl
-from dissectlib.concepts.names import plain
+from dissectlib.concepts.conceptset import plain
 from dissectlib.counting.blocks import read_block
 from dissectlib.counting.scores import CUT
 from dissectlib.effects.firing import PhotographReader
@@ -19,7 +19,7 @@ from dissectlib.maps.maps import geometry_of
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
 from dissectlib.sampling import unit_numbers
-from dissectlib.study.phrases import read_phrases
+from dissectlib.study.design import read_phrases
 from dissectlib.views.charts import CATEGORY_COLORS, GREY, category_color, in_order
 from dissectlib.views.pictures import Strip, check_scale, glow, heat, highlight, painted, scaled, sheet
 
@@ -208,7 +208,7 @@ def overlap_sheet(
 
 def show_method() -> Image.Image:
     """Draw the steps of Network Dissection, for a made-up unit that responds to purple, on the teaching set."""
-    concepts = dl.load_concepts("demo", count=100)
+    concepts = dl.load_concepts("dissectlib:demo", count=100)
     purple = (np.exp(-np.square((concepts.image(i) - np.array([90, 40, 150])) / 50).sum(-1)) for i in range(100))
     maps = np.array([each.reshape(1, 14, 16, 14, 16).mean((2, 4)) for each in purple], np.float32)
     result, strips = dl.dissect_maps(maps, concepts, quantile=0.02), list[Strip]()
@@ -230,7 +230,7 @@ def show_method() -> Image.Image:
 
 def show_decision(
     result: dl.Dissection,
-    photograph: str | Path | BinaryIO | np.ndarray,
+    photograph: str | Path | BinaryIO | np.ndarray | Image.Image,
     *,
     output: int | str | None = None,
     names: pd.DataFrame | None = None,
@@ -245,7 +245,7 @@ def show_decision(
 
     Args:
         result: A `Dissection`, which gives the layer, the thresholds and the labels.
-        photograph: An image file, or uint8 RGB of shape (height, width, 3).
+        photograph: An image file, a Pillow image, or uint8 RGB of shape (height, width, 3).
         output: An output's number or class name, to explain that one in place of the network's answer.
         names: The layer's table of `name_units`. The names that it explains take the place of labels.
         count: The number of units.
@@ -257,7 +257,8 @@ def show_decision(
     side = 148 * scale
     if result.settings.get("changes"):
         raise dl.InputError(f"The units of this {result.layer} are not the network's own. Dissect the layer as it is.")
-    read, picture, units = PhotographReader(result, network, device), as_picture(photograph), result.units
+    read, units = PhotographReader(result, network, device), result.units
+    picture = as_picture(photograph, read.white)
     effects = dl.unit_effects(
         read.network, read.pixels(picture), layer=read.layers[0].name, output=output, device=device
     )

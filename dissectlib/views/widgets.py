@@ -12,7 +12,7 @@ import pandas as pd
 from PIL import Image
 
 import dissectlib as dl
-from dissectlib.concepts.names import plain, resolve
+from dissectlib.concepts.conceptset import plain, resolve
 from dissectlib.concepts.pictures import read_photograph
 from dissectlib.counting.scores import CUT, check_cut
 from dissectlib.counting.thresholds import rank_of_threshold
@@ -159,7 +159,7 @@ def rotation_explorer(
         return sheet([Strip(f"Unit {unit} at α = {alpha:.2f}: cosine {row[unit]:.2f} with its original axis", tiles)])
 
     alpha = ipywidgets.FloatSlider(0, min=0, max=1, step=0.05, description="α")
-    return Explorer("dl.Rotation explorer", draw, unit=slider(maps.shape[1], unit), alpha=alpha)
+    return Explorer("Rotation explorer", draw, unit=slider(maps.shape[1], unit), alpha=alpha)
 
 
 def detector_finder(
@@ -294,7 +294,7 @@ def photograph_explorer(
     def draw(upload: tuple[dict[str, Any], ...]) -> Image.Image:
         if upload:
             name = upload[0]["name"]
-            photograph = read_photograph(_Upload(upload[0]["content"], name))[0]
+            photograph = read_photograph(_Upload(upload[0]["content"], name), read.white)[0]
         elif example is None:
             return sheet([], heading="Upload a photograph.")
         else:

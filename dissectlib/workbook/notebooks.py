@@ -10,8 +10,7 @@ import nbformat
 from dissectlib import cache, outputs
 from dissectlib.errors import InputError
 from dissectlib.lab import WIDGET
-from dissectlib.settings import Listed
-from dissectlib.tables import read_text
+from dissectlib.tables import Listed, read_text
 
 _PACKAGE = Path(__file__).parents[1]
 _NOTEBOOKS = "notebooks/[0-9][0-9]_*.ipynb"

@@ -1,24 +1,89 @@
 """Running the notebooks of a plan, once or for each value of a sweep."""
 
+import logging
+import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from pathlib import Path
+from typing import Any
 
 import nbformat
+import papermill
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
 
-from dissectlib import outputs
+from dissectlib import cache, outputs
 from dissectlib.errors import EncoderUnavailable, InputError, RunFailed
 from dissectlib.views.pages import write_notebook_page
-from dissectlib.workbook import needs
-from dissectlib.workbook.executing import Kernels
-from dissectlib.workbook.folder import REPORT, Entry, RunFolder, now
-from dissectlib.workbook.presets import Job, Variant
-from dissectlib.workbook.sweeps import Gathered
+from dissectlib.workbook.folder import REPORT, Entry, Gathered, RunFolder, now
+from dissectlib.workbook.notebooks import normalise
+from dissectlib.workbook.presets import Job, Variant, check_needs
 
+# glibc would otherwise hand each batch's memory back to the system, and wait for it to be cleared again.
+_ENVIRONMENT = dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(1 << 28))
 # The index says this before the work starts, since a process that is killed can say nothing afterwards.
 _UNFINISHED = "not finished: it is still running, or was interrupted"
 _REPORTING = "03_iou_labeling"  # runs first, so that its report can be read while the others run
+
+
+class Kernels:
+    """Runs notebooks, and can stop them. Call it on a thread: on the main one, papermill takes Ctrl-C for itself."""
+
+    def __init__(self, folder: RunFolder, *, share_cores: bool) -> None:
+        self.folder, self.stopped, self._managers = folder, False, list[Any]()
+        # Threads that wait must then sleep, or they take the other notebook's core.
+        self._environment = _ENVIRONMENT | ({"OMP_WAIT_POLICY": "PASSIVE"} if share_cores else {})
+        for noisy in ("papermill", "traitlets"):
+            logging.getLogger(noisy).setLevel(logging.CRITICAL)
+
+    def stop(self) -> None:
+        self.stopped = True
+        for manager in self._managers:
+            if process := getattr(manager.provisioner, "process", None):
+                process.kill()
+
+    def execute(self, job: Job, started: str) -> None:
+        name, note = f"notebooks/{job.notebook.path.stem}", f"Started {started}, and not finished"
+        source = nbformat.read(job.notebook.path, 4)
+        for cell in (cell for cell in source.cells if cell.cell_type == "code"):
+            cell.outputs = []  # or a kernel that fails to start would leave the stored outputs as this run's
+        with cache.scratch() as scratch:
+            nbformat.write(source, target := scratch / job.notebook.path.name)
+            try:
+                self._papermill(job, str(target))
+                note = f"Run {started}"
+            except papermill.PapermillExecutionError as error:
+                if kind := {each.__name__: each for each in (InputError, EncoderUnavailable)}.get(error.ename):
+                    raise kind(error.evalue) from None
+                cause, page = error.evalue.strip().partition("\n")[0], self.folder.path / f"{name}.html"
+                raise RunFailed(f"{target.name} failed with {error.ename}: {cause}. See {page}") from None
+            except DeadKernelError:
+                raise RunFailed(f"The kernel of {target.name} died, perhaps for lack of memory. Try a limit.") from None
+            finally:
+                if target.stat().st_size:  # a full disk leaves it empty, and has its own message
+                    normalise(notebook := nbformat.read(target, 4))
+                    with self.folder.writing() as draft:
+                        write_notebook_page(notebook, draft / f"{name}.html", job.notebook.title, note)
+                    with self.folder.writing(job.notebook.path.stem) as draft:
+                        nbformat.write(notebook, cache.make_folder(draft / "notebooks") / target.name)
+
+    def _papermill(self, job: Job, path: str) -> None:
+        # A kernel's progress bars reach a terminal as text, which has room for those of only one.
+        bars = {"DISSECTLIB_PROGRESS": "text" if sys.stderr.isatty() and not job.is_beside else "0"}
+        variables, managers = self._environment | bars | os.environ | {"JPY_SESSION_NAME": path}, self._managers
+
+        class Manager(AsyncKernelManager):
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+                managers.append(self)
+                await super().start_kernel(**options | {"env": variables})
+
+        path = path.replace("{", "{{").replace("}", "}}")  # papermill fills `{name}` into paths
+        parameters = job.parameters | ({"out": str(self.folder.path)} if "out" in job.notebook.defaults else {})
+        options: dict[str, Any] = {"extra_arguments": ["--IPKernelApp.log_level=CRITICAL"], "stderr_file": sys.stderr}
+        options |= {"kernel_name": "python3", "progress_bar": False, "kernel_manager_class": Manager}
+        papermill.execute_notebook(path, path, parameters, **options)
 
 
 def run(variants: Sequence[Variant], out: Path, say: Callable[[str], object]) -> None:
@@ -107,7 +172,7 @@ def _run_jobs(jobs: Sequence[Job], folder: RunFolder, say: Callable[[str], objec
             say(f"The report is ready: {folder.path / REPORT}")
 
     try:
-        needs.check(jobs)
+        check_needs(jobs)
     except InputError as error:
         folder.write("Notebooks", list(entries.values()), problem=str(error))
         raise
@@ -124,8 +189,14 @@ def _run_jobs(jobs: Sequence[Job], folder: RunFolder, say: Callable[[str], objec
 
 def _run_lanes(lanes: list[list[Job]], run_one: Callable[[Job], None], kernels: Kernels) -> None:
     """The jobs of each lane in turn, and the lanes side by side. A failure, or Ctrl-C, stops them all."""
+
+    def in_turn(lane: list[Job]) -> None:
+        for job in lane:
+            if not kernels.stopped:
+                run_one(job)
+
     with ThreadPoolExecutor(len(lanes)) as pool:
-        running = [pool.submit(lambda lane: [run_one(job) for job in lane if not kernels.stopped], x) for x in lanes]
+        running = [pool.submit(in_turn, lane) for lane in lanes]
         try:
             for each in as_completed(running):
                 each.result()

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 import dissectlib as dl
 from dissectlib.cli import main
@@ -31,7 +31,7 @@ def test_an_ordinary_folder(tmp_path):
     save(tmp_path / "photos/a/bright.png", np.full((16, 16), 65_535, np.uint16))
     for stray in (".DS_Store", "a/Thumbs.db", "a/._same.JPG"):
         (tmp_path / "photos" / stray).write_bytes(b"stray")
-    concepts = dl.load_concepts(tmp_path / "photos", size=16)
+    concepts = dl.load_concepts(tmp_path / "photos", size=16, format="folders", white=65_535)
     assert len(concepts) == 7
     for name in files:
         np.testing.assert_allclose(concepts.image(image_of(concepts, name)), 100, atol=2)
@@ -52,7 +52,7 @@ def test_a_turned_photograph_keeps_its_mask(tmp_path, build, orientation, frame)
     path = save(tmp_path / "images/a.jpg", pixels, exif=exif)
     drawn = np.asarray(ImageOps.exif_transpose(Image.open(path))) > 127 if frame == "viewer" else pixels
     save(tmp_path / "masks/lamp/a.png", drawn)
-    concepts = build(MASKS | {"masks_follow": frame}, lossless=True)
+    concepts = build(MASKS | {"masks_follow": frame})
     np.testing.assert_array_equal(concepts.masks(0)["lamp"], concepts.image(0)[::2, ::2, 0] > 127)
 
 
@@ -64,34 +64,53 @@ def test_xrays(tmp_path, build):
     save(tmp_path / "masks/nodule/ill_mask.png", lesion)
     scores = {}
     for exhaustive in (False, True):
-        concepts = build(MASKS | {"category": "finding", "exhaustive": exhaustive}, lossless=True)
+        concepts = build(MASKS | {"category": "finding", "exhaustive": exhaustive, "white": 4095})
         ill = image_of(concepts, "ill.png")
         maps = np.array([[concepts.masks(ill)["nodule"]]] * 2, np.float32)
         scores[exhaustive] = dl.dissect_maps(maps, concepts, quantile=0.1).iou["nodule"][0]
     assert scores == {False: 1, True: 0.5}
     assert (concepts.image(ill).min(), concepts.image(1 - ill).max()) == (255, 64)
-    assert "0 to 4095 become 0 to 255" in (concepts.folder / "README.txt").read_text()
+    assert concepts.white == 4095
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "options", "cause"),
+    [
+        ("a.png", np.full((16, 16), 1000, np.uint16), {}, "white=1023"),
+        ("a.tif", np.full((16, 16), -5, np.int32), {}, "negative values.*Dataset"),
+        ("a.tif", flat(0), {"save_all": True, "append_images": [Image.fromarray(flat(9))]}, "several pages"),
+    ],
+)
+def test_an_image_that_is_no_plain_photograph_is_refused_with_the_cure(tmp_path, name, pixels, options, cause):
+    save(tmp_path / "scans" / name, pixels, **options)
+    with pytest.raises(dl.InputError, match=f"{name}.*{cause}"):
+        dl.load_concepts(tmp_path / "scans")
+
+
+def test_a_file_may_state_its_own_white(tmp_path):
+    save(tmp_path / "scans/a.tif", np.full((16, 16), 1024, np.uint16), tiffinfo={ExifTags.Base.MaxSampleValue: 4095})
+    assert dl.load_concepts(tmp_path / "scans").image(0).max() == 64
 
 
 @pytest.mark.parametrize("name", ["scan.dcm", "IM0001", "scan.png"])
 def test_dicom_is_refused_with_the_remedy(tmp_path, name):
     (tmp_path / "scans").mkdir()
     (tmp_path / "scans" / name).write_bytes(bytes(128) + b"DICM")
-    with pytest.raises(dl.InputError, match=f"{name}: DICOM is not read. Export"):
+    with pytest.raises(dl.InputError, match=f"{name}: DICOM is not read.*Dataset"):
         dl.load_concepts(tmp_path / "scans")
 
 
 def test_an_image_past_the_limit_is_refused(tmp_path):
-    save(tmp_path / "photos/huge.png", Image.new("1", (9_000, 9_000)))
-    with pytest.raises(dl.InputError, match=r"huge\.png is over the limit of 64 megapixels"):
+    save(tmp_path / "photos/huge.png", Image.new("1", (17_000, 17_000)))
+    with pytest.raises(dl.InputError, match=r"huge\.png is over the limit of 256 megapixels"):
         dl.load_concepts(tmp_path / "photos")
 
 
-def test_the_bytes_do_not_depend_on_the_workers_and_lossless_is_so(tmp_path, build):
+def test_the_bytes_do_not_depend_on_the_workers_and_the_pixels_are_the_files(tmp_path, build):
     pictures = np.random.default_rng(0).integers(256, size=(30, 16, 16, 3), dtype=np.uint8)
     for number, pixels in enumerate(pictures):
         save(tmp_path / f"photos/{number % 3}/{number}.png", pixels)
-    one, many = (build(PHOTOS, workers=workers, colors=True, lossless=True) for workers in (1, 5))
+    one, many = (build(PHOTOS, workers=workers, colors=True) for workers in (1, 5))
     contents = [{p.relative_to(c.folder): p.read_bytes() for p in c.folder.rglob("*.*")} for c in (one, many)]
     assert contents[0] == contents[1]
     np.testing.assert_array_equal(one.image(image_of(one, "1/7.png")), pictures[7])
@@ -121,7 +140,7 @@ def test_the_black_list_and_the_minimum_coverage():
         (PHOTOS, {"min_image": 3}, "nearest are: min_images"),
         (PHOTOS, {"size": "big"}, "must be a whole number"),
         (PHOTOS, {"size": 100_000}, "limits"),
-        (PHOTOS | {"format": "voc"}, {}, "must be one of"),
+        (PHOTOS | {"format": "vocs"}, {}, "must be one of"),
         (PHOTOS | {"catgory": "x"}, {}, "Try: category"),
         (PHOTOS | {"category": "../x"}, {}, "cannot be a category"),
         (PHOTOS | {"root": "absent"}, {}, "absent does not exist"),
@@ -134,14 +153,10 @@ def test_faulty_recipes(tmp_path, build, source, settings, message):
         build(source, **settings)
 
 
-def test_a_build_never_replaces_a_set_and_a_killed_one_leaves_none(tmp_path, build):
+def test_a_killed_build_leaves_no_set(tmp_path, build):
     save(tmp_path / "photos/a/a.png", flat(0))
     first = build(PHOTOS)
-    with pytest.raises(dl.InputError, match="already exists"):
-        dl.build_concepts(tmp_path / "recipe.yaml", first.folder)
-    assert len(dl.load_concepts(first.folder)) == 1
-
-    die = "import os, dissectlib as dl, dissectlib.concepts.writer as w; w._write = lambda *_: os._exit(9); "
+    die = "import os, dissectlib as dl, dissectlib.concepts.broden as b; b.write_tables = lambda *_: os._exit(9); "
     command = [sys.executable, "-c", die + "dl.build_concepts('recipe.yaml', 'killed')"]
     assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 9
     assert list(tmp_path.glob("*/index.csv")) == [first.folder / "index.csv"]

@@ -34,7 +34,7 @@ def test_random_cases(tmp_path, seed):
     concepts = dl.load_concepts(sets.random_set(tmp_path / "set", count, mask_size, seed))
     maps = rng.normal(size=(count, 9, *rng.integers(1, 14, 2))).astype(np.float32)
     quantile = float(rng.choice([0.05, 0.29] if count < 64 else [0.005, 0.05]))
-    assert_matches_reference(dl.dissect_maps(maps, concepts, quantile=quantile), maps, concepts, quantile)
+    assert_matches_reference(dl.dissect_maps(maps, concepts, quantile=quantile, verify=False), maps, concepts, quantile)
 
 
 @pytest.mark.parametrize("kind", ["rising", "falling", "mostly zeros", "negative", "larger than the masks"])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dissectlib as dl
-from dissectlib.dissection import storage
+from dissectlib.dissection import result as storage
 from dissectlib.tables import write_table
 from tests import sets
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import dissectlib as dl
-from dissectlib.dissection import chance
+from dissectlib.dissection import statistics
 from tests import reference, sets
 
 
@@ -99,7 +99,7 @@ def test_stability_is_the_share_of_resamples_that_the_label_wins(noisy):
 
 def test_q_values_correct_the_share_of_pairings_that_score_as_high(noisy, monkeypatch):
     pairings, table = np.linspace(0, 0.5, 99), noisy.units
-    monkeypatch.setattr(chance, "_best_iou", lambda fired, *_: pairings[:, None].repeat(fired.shape[1], 1))
+    monkeypatch.setattr(statistics, "_best_iou", lambda fired, *_: pairings[:, None].repeat(fired.shape[1], 1))
     p_values = (1 + (pairings[:, None] >= table["iou"].to_numpy()).sum(0)) / 100
     table = noisy.assess(permutations=99)
     np.testing.assert_allclose(table["q_value"], stats.false_discovery_control(p_values))
@@ -110,7 +110,7 @@ def test_each_condition_of_a_reliable_label_counts(tmp_path, monkeypatch):
     folder, maps = sets.dots(tmp_path / "set")
     result = dl.dissect_maps(maps, folder)
     assert result.assess()["reliable"].all()
-    for name, impossible in {"result.STABLE": 1.01, "chance.FALSE_DISCOVERIES": 0}.items():
+    for name, impossible in {"result.STABLE": 1.01, "statistics.FALSE_DISCOVERIES": 0.0001}.items():
         with monkeypatch.context() as patch:
             patch.setattr(f"dissectlib.dissection.{name}", impossible)
             assert not result.assess()["reliable"].any()

@@ -105,9 +105,10 @@ def test_ablation_by_class_and_by_image(painter):
         ["green", 8, 1, 1],
     ]
     assert table.equals(dl.ablate(network, concepts, by="class", layer="0", units=[0]))
-    images = dl.ablate(network, concepts, by="image", **options | {"labels": options["labels"][::-1][:20]})
+    options["labels"], every = options["labels"][::-1][:20], options["labels"]
+    images = dl.ablate(network, concepts, by="image", outputs_are="logits", **options)
     red = images[images["class"] == "red"]
-    assert set(options["labels"][red.index]) == {"red"}
+    assert set(every[red.index]) == {"red"}
     assert (set(red["answer"]), set(red["ablated_answer"]), len(images)) == ({"red"}, {"blue"}, 20)
     np.testing.assert_allclose(
         red["intact"], torch.tensor(dl.predict(network, concepts)).softmax(1)[list(red.index), 0], 1e-5

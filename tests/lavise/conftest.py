@@ -50,7 +50,7 @@ def probe(squares):
     mix = torch.nn.Conv2d(3, 24, 1, bias=False)
     mix.weight.data[:3, :, 0, 0], mix.weight.data[-1] = torch.eye(3), 0
     module = torch.nn.Sequential(torch.nn.AvgPool2d(4), mix, torch.nn.ReLU())
-    return dl.load_maps(nets.wrapped(module, mean=0.0), squares, layer="2", quantile=0.05)
+    return dl.load_maps(nets.wrapped(module, mean=0.0, size=squares.image_size), squares, layer="2", quantile=0.05)
 
 
 @pytest.fixture

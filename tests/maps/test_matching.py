@@ -43,9 +43,10 @@ def test_a_map_of_the_centre_meets_only_the_centre():
     np.testing.assert_allclose(_common_grid(whole.rows, centre.rows)[0], np.eye(4)[1:3])
 
 
-def test_only_a_clear_difference_counts_as_a_change(small_demo, network):
+def test_only_a_clear_difference_counts_as_a_change(small_demo):
     concepts, rng = dl.load_concepts(small_demo), np.random.default_rng(0)
-    maps, masks = dl.load_maps(network, concepts, layer="second"), [concepts.masks(i) for i in range(len(concepts))]
+    maps = dl.load_maps(nets.wrapped(nets.tiny(), size=96), concepts, layer="second")
+    masks = [concepts.masks(i) for i in range(len(concepts))]
 
     def layer(*names):
         """A unit for each name, which fires within that concept, or anywhere if there is no such concept."""

@@ -49,13 +49,16 @@ def test_other_rounding_shares_the_entry_but_other_behaviour_is_not_the_results_
 
 
 @pytest.mark.parametrize("combine", [lambda a, b: nn.functional.dropout(a), lambda a, b: a - b.mean(0)])
-def test_a_network_that_answers_differently_twice_is_reported(concepts, combine):
+def test_a_network_that_answers_differently_twice_is_refused(concepts, combine):
     network, state = nets.wrapped(nn.Sequential(Pair())), torch.get_rng_state()
     network.module[0].combine = combine
     network.layers(32)
     assert torch.equal(torch.get_rng_state(), state)
-    with pytest.warns(UserWarning, match="answers differently"):
+    with pytest.raises(dl.InputError, match=r"answers differently.*verify=False"):
         dl.dissect(network, concepts, layers=["0"])
+    assert (
+        dl.dissect(nets.wrapped(network.module, verify=False), concepts, layers=["0"])["0"].settings["behaviour"] == []
+    )
 
 
 def test_each_process_takes_its_own_gpu(monkeypatch):

@@ -74,7 +74,10 @@ def test_tokens_go_back_on_their_grid_without_class_and_register_tokens(tmp_path
     from timm.models import VisionTransformer
 
     module = VisionTransformer((32, 64), 8, embed_dim=12, depth=1, num_heads=2, reg_tokens=4)
-    concepts, network = dl.load_concepts(sets.random_set(tmp_path / "set", 3, (16, 32))), nets.wrapped(module)
+    concepts, network = (
+        dl.load_concepts(sets.random_set(tmp_path / "set", 3, (16, 32))),
+        nets.wrapped(module, size=(32, 64)),
+    )
     expected = nets.hooked(network, concepts, "blocks.0")[:, 5:].reshape(3, 4, 8, 12).transpose(0, 3, 1, 2)
     np.testing.assert_allclose(dl.capture(network, concepts, layers=["blocks.0"])["blocks.0"], expected, atol=1e-5)
 
@@ -105,7 +108,7 @@ def test_a_network_for_small_images_and_its_fully_connected_layer(tmp_path):
     module = nn.Sequential(nn.Conv2d(3, 4, 16, 16), nn.Flatten(), nn.Linear(16, 7))
     folder = sets.random_set(tmp_path / "set", 10, (56, 56))
     with pytest.raises(dl.InputError, match=r"fails on an image of 112 × 112 px.*--size"):
-        dl.dissect(nets.wrapped(module), folder, layers=["0"])
+        dl.dissect(nets.wrapped(module, size=112), folder, layers=["0"])
     maps = dl.capture(nets.wrapped(module, size=32), folder, layers=["0", "2"])
     assert [each.shape[1:] for each in maps.values()] == [(4, 2, 2), (7, 1, 1)]
     masks = dl.dissect(nets.wrapped(module, size=32), folder, layers=["2"], quantile=0.1)["2"].top_masks(0)

@@ -11,14 +11,14 @@ import pytest
 import timm
 import torch
 import transformers
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torchvision import models
 
 import dissectlib as dl
 from dissectlib import cache, views
 from dissectlib.cli import main
 from dissectlib.networks import paper
-from dissectlib.networks.preprocessing import IMAGENET
+from dissectlib.networks.feeding import IMAGENET
 from tests import nets
 
 
@@ -51,13 +51,11 @@ def test_a_checkpoint_on_the_command_line_gives_the_live_modules_result(
     xray_resnet, concepts, tmp_path, monkeypatch, file
 ):
     SAVERS[file](xray_resnet.state_dict(), tmp_path / file)
-    options = ["--model", "resnet50", "--weights", tmp_path / file, "--mean", 0.3, "--std", 0.2, "--layers", "fc"]
-    assert (
-        main(list(map(str, ["dissect", *options, "--quantile", 0.2, "--data", concepts.folder, "--out", tmp_path])))
-        == 0
-    )
+    options = ["--model", "resnet50", "--weights", tmp_path / file, "--mean", 0.3, "--std", 0.2, "--size", 32]
+    options += ["--layers", "fc", "--quantile", 0.2, "--data", concepts.folder, "--out", tmp_path]
+    assert main(["dissect", *map(str, options)]) == 0
     monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "other"))
-    live = dl.dissect(dl.load_network(xray_resnet, mean=0.3, std=0.2), concepts, layers=["fc"], quantile=0.2)["fc"]
+    live = dl.dissect(nets.wrapped(xray_resnet, mean=0.3, std=0.2), concepts, layers=["fc"], quantile=0.2)["fc"]
     assert dl.Dissection.load(tmp_path / "fc").units.equals(live.units)
     assert len(live.units) == 10
 
@@ -76,6 +74,8 @@ class Trap:
         ("pickle", "could run code"),
         ("cut off", "cut off"),
         ("key", "1 missing, such as fc.bias"),
+        ("head", "lacks the head"),
+        ("record", "records that it is a resnet14t"),
         ("architecture", "does not fit"),
         ("absent", "no such file"),
     ],
@@ -84,6 +84,8 @@ def test_a_bad_checkpoint_is_named(tmp_path, fault, message):
     path, state = tmp_path / "mine.pth", timm.create_model("resnet10t").state_dict()
     if fault == "key":
         del state["fc.bias"]
+    state = timm.create_model("resnet10t", num_classes=0).state_dict() if fault == "head" else state
+    state = {"arch": "resnet14t", "state_dict": state} if fault == "record" else state
     if fault != "absent":
         torch.save({"pickle": Trap(tmp_path / "ran"), "architecture": nets.tiny().state_dict()}.get(fault, state), path)
     if fault == "cut off":
@@ -138,11 +140,6 @@ def test_an_untrained_network_is_seeded_and_has_no_zero_branch():
     assert first.layer1[0].bn2.weight.all()
 
 
-def test_assuming_imagenets_mean_is_said():
-    with pytest.warns(UserWarning, match="assuming ImageNet's"):
-        assert dl.load_network(nets.tiny()).mean == (0.485, 0.456, 0.406)
-
-
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
@@ -187,11 +184,12 @@ def test_a_checkpoint_of_python_2(tmp_path):
 def test_a_choice_of_weights_is_never_made_in_silence(tmp_path, concepts):
     plain, averaged, path = timm.create_model("resnet10t"), timm.create_model("resnet10t"), tmp_path / "mine.pt"
     torch.save({"state_dict_ema": averaged.state_dict(), "state_dict": plain.state_dict()}, path)
-    with pytest.warns(UserWarning, match=r"averaged \(EMA\) weights under 'state_dict_ema'.*weights_key"):
-        network = dl.load_network("resnet10t", weights=path)
+    with pytest.raises(dl.InputError, match="weights_key: 'state_dict_ema' or 'state_dict'"):
+        dl.load_network("resnet10t", weights=path)
+    network = nets.wrapped("resnet10t", weights=path, weights_key="state_dict")
     assert same_weights(network.module, plain)
     report = views.write_report(dl.dissect(network, concepts, layers=["layer1"]), tmp_path / "report")
-    assert "state_dict_ema" in report.read_text(encoding="utf-8")
+    assert "those under &#39;state_dict&#39;" in report.read_text(encoding="utf-8")
     assert same_weights(dl.load_network("resnet10t", weights=path, weights_key="state_dict_ema").module, averaged)
     torch.save({"student": plain.state_dict(), "teacher": averaged.state_dict()}, path)
     for key in (None, "pupil"):
@@ -200,13 +198,13 @@ def test_a_choice_of_weights_is_never_made_in_silence(tmp_path, concepts):
 
 
 @pytest.mark.parametrize("heads", [True, False])
-def test_googlenet_with_or_without_its_heads_says_how_it_is_fed(tmp_path, heads):
+def test_googlenet_with_or_without_its_heads_says_how_it_is_fed(tmp_path, concepts, heads):
     module = models.googlenet(num_classes=3, aux_logits=heads, transform_input=True, init_weights=False).eval()
     torch.save(module.state_dict(), tmp_path / "mine.pt")
-    with pytest.warns(UserWarning, match="transform_input.*mean=0.5 and std=0.5"):
-        dl.load_network("torchvision:googlenet", weights=tmp_path / "mine.pt")
-    cured = dl.load_network("torchvision:googlenet", weights=tmp_path / "mine.pt", mean=0.5, std=0.5)
-    original = dl.load_network(module, mean=IMAGENET["mean"], std=IMAGENET["std"])
+    with pytest.raises(dl.InputError, match=r"transform_input, give 0\.5 for both"):
+        dl.predict(dl.load_network("torchvision:googlenet", weights=tmp_path / "mine.pt"), concepts)
+    cured = dl.load_network("torchvision:googlenet", weights=tmp_path / "mine.pt", mean=0.5, std=0.5, size=64)
+    original = dl.load_network(module, size=64, **IMAGENET)
     images = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
     torch.testing.assert_close(cured.module(cured.prepare(images)), module(original.prepare(images)))
 
@@ -262,3 +260,32 @@ def test_mixed_precision_and_compiled_modules(network, concepts, change):
 def test_a_module_that_needs_more_than_images_is_not_told_to_change_its_size(concepts):
     with pytest.raises(dl.InputError, match="images alone"):
         dl.capture(nets.wrapped(torch.nn.Bilinear(3, 3, 3)), concepts)
+
+
+def saved_vit(folder):
+    config = transformers.ViTConfig(**SMALL, image_size=32, patch_size=8, num_labels=3)
+    (module := transformers.ViTForImageClassification(config)).save_pretrained(folder)
+    return module
+
+
+def test_every_weight_of_a_hugging_face_model_is_accounted_for(tmp_path):
+    saved_vit(tmp_path / "base")
+    tuned, file = saved_vit(tmp_path / "tuned"), tmp_path / "tuned" / "model.safetensors"
+    assert same_weights(dl.load_network(f"hf:{tmp_path / 'base'}", weights=file).module, tuned)
+    save_file(dict(list(load_file(file).items())[1:]), file, {"format": "pt"})
+    for model, weights in (("tuned", None), ("base", file)):
+        with pytest.raises(dl.InputError, match="1 weights are missing"):
+            dl.load_network(f"hf:{tmp_path / model}", weights=weights)
+    (tmp_path / "base" / "adapter_config.json").write_text("{}")
+    with pytest.raises(dl.InputError, match="adapter"):
+        dl.load_network(f"hf:{tmp_path / 'base'}")
+
+
+@pytest.mark.parametrize("text", ["ash\ncedar\noak\n", "\ufeffash,\r\n\r\ncedar,\r\noak,\r\n"])
+def test_classes_name_the_outputs(tmp_path, concepts, text):
+    (tmp_path / "classes.txt").write_bytes(text.encode())
+    network = nets.wrapped(nets.tiny(), classes=tmp_path / "classes.txt")
+    assert dl.unit_effects(network, concepts, layer="second", output="Cedar").attrs == {"output": 1, "name": "cedar"}
+    assert set(dl.ablate(network, concepts, layer="second", units=[0])["name"]) == {"ash", "cedar", "oak"}
+    with pytest.raises(dl.InputError, match="3 outputs, but 2 classes"):
+        dl.unit_effects(nets.wrapped(nets.tiny(), classes=["ash", "oak"]), concepts, layer="second")

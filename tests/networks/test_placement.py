@@ -42,7 +42,7 @@ def boxes(tmp_path):
 def last_layer(boxes, *steps, **options):
     module = nn.Sequential(*(step if isinstance(step, nn.Module) else Applying(step) for step in steps))
     layer = str(len(steps) - 1)
-    return dl.dissect(nets.wrapped(module, **options), boxes, layers=[layer], quantile=0.3)[layer]
+    return dl.dissect(nets.wrapped(module, size=64, **options), boxes, layers=[layer], quantile=0.3)[layer]
 
 
 @pytest.mark.parametrize(
@@ -73,16 +73,16 @@ def test_cells_in_another_order_are_put_right(boxes, steps, finding):
     ],
 )
 def test_maps_of_a_part_of_the_image_are_laid_on_that_part(boxes, steps, tmp_path):
-    with pytest.warns(UserWarning, match="crop, padding or unpadded"):
-        result = last_layer(boxes, *steps)
+    result = last_layer(boxes, *steps)
+    assert "% of the image" in result.settings["cells"]
     assert result.iou["box"][0] > 0.8
     result.save(tmp_path / "saved")
     assert dl.Dissection.load(tmp_path / "saved").geometry == result.geometry
 
 
 def test_nothing_fires_outside_a_crop(boxes):
-    with pytest.warns(UserWarning, match="25% of the image"):
-        result = last_layer(boxes, lambda x: x[..., 20:52, 8:40], passing_on())
+    result = last_layer(boxes, lambda x: x[..., 20:52, 8:40], passing_on())
+    assert "25% of the image" in result.settings["cells"]
     expected = BOX.astype(bool) & (np.arange(32) >= 4) & (np.arange(32) < 20) & (np.arange(32) >= 10)[:, None]
     np.testing.assert_array_equal(result.top_masks(0)[0], expected)
     assert not (result.geometry.upsample(np.ones((32, 32))) > 0)[:, 20:].any()
@@ -113,7 +113,7 @@ def test_the_refusal_can_be_overridden_and_does_not_stop_an_ablation(boxes):
     with pytest.raises(dl.InputError, match="verify=False"):
         last_layer(boxes, *steps)
     assert "unverified" in last_layer(boxes, *steps, verify=False).settings["cells"]
-    network = nets.wrapped(nn.Sequential(*steps, Applying(lambda x: x.mean(1))))
+    network = nets.wrapped(nn.Sequential(*steps, Applying(lambda x: x.mean(1))), size=64)
     assert not dl.predict(network, boxes, layer="1", change=torch.zeros_like).any()
 
 
@@ -125,7 +125,7 @@ def test_hieras_windows_are_unrolled_by_its_own_means(concepts):
 
 
 def test_even_attention_takes_its_places_from_the_tokens_and_the_mlp_can_be_reached():
-    table = nets.wrapped(timm.models.VisionTransformer(64, 8, embed_dim=12, depth=2, num_heads=2)).layers(64)
+    table = nets.wrapped(timm.models.VisionTransformer(64, 8, embed_dim=12, depth=2, num_heads=2), size=64).layers()
     assert not table["cells"].str.contains("refused").any()
     assert table.loc["blocks.1.mlp.act", ["units", "height"]].tolist() == [48, 8]
     assert table.loc["head", "cells"] == "no positions"
@@ -153,7 +153,7 @@ def hugging_face(family, **settings):
     ],
 )
 def test_default_layers_are_stages_or_blocks_as_they_run(model, expected):
-    network = nets.wrapped(model())
+    network = nets.wrapped(model(), size=224)
     sides = network.layers().loc[network.default_layers(), "height"]
     assert (list(sides.items()) == list(expected.items())) if isinstance(expected, dict) else list(sides) == expected
 
@@ -164,7 +164,8 @@ def test_arrays_with_their_axes_in_another_order_are_caught(concepts, tmp_path):
     assert len(dl.dissect_maps(smooth, concepts).units) == 12
     with pytest.raises(dl.InputError, match="channels-last"):
         dl.dissect_maps(smooth.transpose(0, 2, 3, 1), concepts)
-    with pytest.warns(UserWarning, match="channels-last"):
+    with pytest.raises(dl.InputError, match="channels-last"):
         dl.dissect_maps(noise[:, :5, :5], concepts)
-    with pytest.warns(UserWarning, match="transposed"):
+    with pytest.raises(dl.InputError, match="transposed"):
         dl.dissect_maps(noise[..., :6], sets.random_set(tmp_path / "wide", mask_size=(8, 16)))
+    assert len(dl.dissect_maps(noise[:, :5, :5], concepts, verify=False).units) == 5

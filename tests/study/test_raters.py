@@ -55,9 +55,11 @@ def test_no_file_is_skipped_and_no_rejected_work_is_scored_in_silence(dots, tmp_
     careful(designed, "a").to_csv("round/answers/later/a.csv")
     careful(designed, "b", "no").assign(AssignmentStatus="Rejected").to_csv("round/answers/b.csv")
     (tmp_path / "round/answers/c.xlsx").write_bytes(b"PK")
-    with pytest.warns(UserWarning, match=r"c\.xlsx was not read"):
-        card = study.score("round", "round/answers")
-    assert set(card.problems["problem"]) == {"rejected", "skipped"}
+    with pytest.raises(dl.InputError, match=r"c\.xlsx cannot be read"):
+        study.score("round", "round/answers")
+    (tmp_path / "round/answers/c.xlsx").unlink()
+    card = study.score("round", "round/answers")
+    assert set(card.problems["problem"]) == {"rejected"}
     assert list(card.table.loc[0, ["ratings", "agreement_all"]]) == [4, 1]
 
 

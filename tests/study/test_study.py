@@ -101,8 +101,9 @@ def test_partial_duplicate_and_foreign_answers_are_reported(exported):
 
 def test_phrases_for_other_layers_are_not_dropped_in_silence(result):
     phrases = pd.DataFrame({"layer": ["Second", "secnd"], "unit": 0, "phrase": "Red_car."})
-    with pytest.warns(UserWarning, match="no result is of secnd"):
-        assert list(study.read_phrases(phrases, [result])["phrase"]) == ["red car"]
+    assert list(study.read_phrases(phrases, [result])["phrase"]) == ["red car"]
+    with pytest.raises(dl.InputError, match="rows for secnd"):
+        study.design(result, phrases=phrases)
 
 
 def test_a_source_is_one_however_it_is_typed(result, tmp_path):

@@ -6,7 +6,7 @@ import torch
 
 import dissectlib as dl
 from dissectlib import views
-from dissectlib.views import report_pictures
+from dissectlib.views import report
 from tests import nets, sets
 
 NASTY = ["</script><script>throw 1</script>", "=1+1", "$\\nope$"]
@@ -64,7 +64,7 @@ def test_scores_are_saved_before_any_picture(concepts, tmp_path, monkeypatch):
     module = torch.nn.Sequential()
     module.add_module("a/b", torch.nn.Conv2d(3, 2, 3))
     results = dl.dissect(nets.wrapped(module), concepts, layers=["a/b"])
-    monkeypatch.setattr(report_pictures, "jpeg", lambda *_: 1 / 0)
+    monkeypatch.setattr(report, "jpeg", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         views.write_report(results, tmp_path / "new" / "nested")
     assert dl.Dissection.load(tmp_path / "new" / "nested" / "a_b").layer == "a/b"

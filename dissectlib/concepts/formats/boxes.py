@@ -1,0 +1,168 @@
+"""Formats with one file of labels for each image: YOLO's text, and Pascal VOC."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+from PIL import ExifTags
+
+from dissectlib.concepts.formats.coco import box, encode, shape_regions
+from dissectlib.concepts.formats.masks import Listing, masks
+from dissectlib.concepts.formats.source import Category, InputPath, Region, Sample, Source
+from dissectlib.concepts.pictures import find_files, find_pictures, opened
+from dissectlib.errors import InputError
+from dissectlib.tables import read_text, read_yaml
+
+_Read = Callable[[Path, int, int], Iterator[tuple[str, np.ndarray]]]  # a file, height and width → names and polygons
+
+
+def yolo(root: InputPath, names: Listing, category: Category = "object", polygons: bool = False) -> Source:
+    """`names` may be the set's data.yaml or obj.data, which also lists its images and says what its lines are."""
+    settings = _settings(names) if isinstance(names, Path) else {"names": names}
+    listed, files = settings["names"], settings.get("files", [])
+    known = {int(index): name for index, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))}
+
+    def read(path: Path, height: int, width: int) -> Iterator[tuple[str, np.ndarray]]:
+        for line in filter(str.strip, read_text(path).splitlines()):
+            index, *values = map(float, line.split())
+            if index not in known:
+                raise ValueError(f"class {index:g} has no name. YOLO counts its names from 0")
+            if len(values) in (4, 5) or "kpt_shape" in settings:  # a fifth number is a confidence or a track
+                x, y, across, down = values[:4]
+                polygon = box(x - across / 2, y - down / 2, across, down)
+            elif polygons or (settings.get("polygons") and not (len(values) == 6 and line.split()[-1].isdecimal())):
+                polygon = np.reshape(values, (-1, 2))
+            else:
+                raise ValueError(f"{line!r} may be a track, keypoints or a polygon. State format='yolo-polygons' if so")
+            if np.abs(polygon).max() > 2:
+                raise ValueError(f"{line!r} is in pixels, but YOLO's numbers are shares of the image")
+            if known[int(index)] != "~":  # which is how None is written
+                yield known[int(index)], polygon * (width, height)
+
+    splits = _listed_images(settings, names) if isinstance(names, Path) else {}
+    labels = {path: labels_of(path) for path in splits or find_pictures(root)}
+    for folder in {label.parent for label in labels.values()}:  # with a list of images, some may be left out on purpose
+        if not splits and (strays := set(filter(is_yolo_file, folder.glob("*.txt"))) - {*files, *labels.values()}):
+            raise InputError(f"{min(strays)}: these labels fit no image by their name. Add the image, or remove them.")
+    return _source(labels, splits, root, read, category, files)
+
+
+def labels_of(picture: Path) -> Path:
+    """YOLO's rule: in a folder `labels` in place of the last one called `images`, or else beside the image."""
+    moved = Path("/labels/".join(picture.with_suffix(".txt").as_posix().rsplit("/images/", 1)))
+    return moved if moved.exists() else picture.with_suffix(".txt") if picture.with_suffix(".txt").exists() else moved
+
+
+def is_yolo_file(path: Path) -> bool:
+    return path.is_file() and bool(re.match(rb"\W*\d+(\s+[-+.\de]+){4}", path.read_bytes()[:4096]))
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    """Ultralytics' YAML, in which a long line is a polygon; Darknet's .data; or a plain list of names, as written."""
+    if path.suffix.lower() in (".yaml", ".yml"):
+        if not isinstance(settings := read_yaml(path), dict) or not isinstance(settings.get("names"), list | dict):
+            raise InputError(f"{path} does not list YOLO's names. Write them as `names: [cat, dog]`.")
+        return settings | {"polygons": True, "files": [path]}
+    settings, given = {}, path
+    if path.suffix.lower() == ".data":  # its paths start in Darknet's own folder, so its files are found by name
+        stated = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(?:.*/)?(.*?)\s*$", read_text(path)))
+        lists = {"train": stated.get("train", ""), "val": stated.get("valid", "")}
+        settings = {split: name for split, name in lists.items() if (path.parent / name).is_file()}
+        path = path.parent / stated.get("names", "obj.names")
+    names = [line.strip() for line in read_text(path).strip().splitlines()]
+    return settings | {"names": names, "files": [given, path]}
+
+
+def _listed_images(settings: dict[str, Any], file: Path) -> dict[Path, str]:
+    """The images that a file of settings lists, in folders or in lists, each with its split."""
+    base, found = file.parent / (settings.get("path") or ""), dict[Path, str]()
+
+    def existing(name: str, *places: Path) -> Path:
+        # Ultralytics drops a leading ../ that leads nowhere, and Darknet's paths start with data/.
+        paths = [place / each for each in (name, re.sub(r"^(\.\.|data)/", "", name)) for place in places]
+        return next((path for path in paths if path.exists()), paths[0])
+
+    for split in ("train", "val", "test"):
+        for name in filter(None, entries if isinstance(entries := settings.get(split, []), list) else [entries]):
+            if (path := existing(name, base)).is_file():
+                pictures = [existing(x.strip(), path.parent, base) for x in read_text(path).splitlines() if x.strip()]
+            elif not (pictures := find_pictures(path) if path.is_dir() else []) and split != "test":
+                raise InputError(f"{file}: {split} leads to {path}, which has no images. Correct it, or `path`.")
+            found = {Path(os.path.normpath(picture)): split for picture in pictures} | found
+    return found
+
+
+def voc_xml(images: InputPath, annotations: InputPath, category: Category = "object") -> Source:
+    """An XML file belongs to the image of its name: the one beside it, if there are several."""
+    labels, named = dict[Path, Path](), dict[str, list[Path]]()
+    for path in (pictures := find_pictures(images)):
+        named.setdefault(path.stem, []).append(path)
+    for path in (path for path in find_files(annotations) if path.suffix.lower() == ".xml"):
+        fits = [each for each in named.get(path.stem, []) if each.parent == path.parent] or named.get(path.stem, [])
+        if len(fits) != 1:
+            raise InputError(f"{path}: these labels fit no one image by their name. Add the image, or remove them.")
+        labels[fits[0]] = path
+    source = _source({path: labels.get(path, Path()) for path in pictures}, {}, images, _read_xml, category, [])
+    source = replace(source, exhaustive=len(labels) == len(pictures) or None)
+    return _with_splits(source, images.with_name("ImageSets") / "Main") if images.name == "JPEGImages" else source
+
+
+def voc(root: InputPath, names: Listing, category: Category = "object") -> Source:
+    """Pascal VOC's masks. Only some of its images have one, and the others say nothing."""
+    source = masks(root / "JPEGImages", root / "SegmentationClass", names, category)
+    samples = [each._replace(facts={"exhaustive": category} if each.files else {}) for each in source.samples]
+    return _with_splits(replace(source, samples=samples, exhaustive=False), root / "ImageSets" / "Segmentation")
+
+
+def _with_splits(source: Source, lists: Path) -> Source:
+    files = [path for name in ("test", "val", "train") if (path := lists / f"{name}.txt").is_file()]
+    splits = {stem: {"split": path.stem} for path in files for stem in read_text(path).split()}
+    samples = [x._replace(facts={**x.facts, **splits.get(Path(x.file).stem, {})}) for x in source.samples]
+    return replace(source, samples=samples, files=source.files + files)
+
+
+def _read_xml(path: Path, height: int, width: int) -> Iterator[tuple[str, np.ndarray]]:
+    def numbers(node: Any, *tags: str) -> list[float]:
+        return [float(node.findtext(tag)) for tag in tags]
+
+    tree = ElementTree.parse(path)
+    stated = [float(tree.findtext(f"size/{side}") or 0) for side in ("height", "width")]
+    if all(stated) and stated != [height, width]:
+        raise ValueError(f"it is for an image of {stated[1]:g} × {stated[0]:g} px, but its image is {width} × {height}")
+    for thing in tree.iterfind("object"):
+        name = (thing.findtext("name") or "").strip() or "unnamed"
+        if (turned := thing.find("robndbox")) is not None:
+            x, y, across, down, angle = numbers(turned, "cx", "cy", "w", "h", "angle")
+            yield name, box(x - across / 2, y - down / 2, across, down, np.degrees(angle))
+        elif len(points := [float(n.text or "") for n in thing.iterfind("polygon//*") if n.tag[0] in "xy"]) >= 6:
+            yield name, np.reshape(points, (-1, 2))
+        else:
+            left, top, right, bottom = numbers(thing.find("bndbox"), "xmin", "ymin", "xmax", "ymax")
+            degrees = float(thing.findtext("attributes/attribute[name='rotation']/value") or 0)
+            yield name, box(left, top, right - left, bottom - top, degrees)
+
+
+def _source(
+    labels: dict[Path, Path], splits: dict[Path, str], root: Path, read: _Read, category: str, files: list[Path]
+) -> Source:
+    def regions(picture: Path) -> Iterator[Region]:
+        with opened(picture) as file:
+            height, width = file.size if file.getexif().get(ExifTags.Base.Orientation, 1) > 4 else file.size[::-1]
+        try:
+            found = read(labels[picture], height, width) if labels[picture].is_file() else ()
+            drawn = [(name, encode([polygon], height, width)) for name, polygon in found]
+        except (ValueError, TypeError, AttributeError, LookupError, ElementTree.ParseError) as error:
+            raise InputError(f"{labels[picture]} cannot be read as boxes or polygons: {error}.") from None
+        return shape_regions(drawn, category, labels[picture])
+
+    samples = []
+    for path, label in labels.items():
+        name, facts = Path(os.path.relpath(path, root)).as_posix(), {"split": splits[path]} if splits else {}
+        samples.append(Sample(name, path, functools.partial(regions, path), facts, (label,) * label.is_file()))
+    return Source(samples, files, (category,), exhaustive=True)

@@ -1,0 +1,147 @@
+"""Images beside masks: planes of indices or colours with a list of names, or binary masks in a folder per concept."""
+
+import functools
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from dissectlib.concepts.formats.source import Category, InputPath, Region, Sample, Source, read_pixels, split_plane
+from dissectlib.concepts.pictures import find_pictures
+from dissectlib.errors import InputError
+from dissectlib.tables import numbers, read_lines, read_table, read_yaml
+
+_BACKGROUND = re.compile(r"_*(background|bg|void|none|null|~|unlabell?ed|)_*", re.IGNORECASE)
+_NUMBERED = re.compile(r'"?(\d+)"?\s*[:,;=\t]\s*"?(.+?)"?')
+_COLOURED = re.compile(r'"?(\D.*?)"?\s*[:,;\t]\s*(\d+)[,;\t]\s*(\d+)[,;\t]\s*(\d+)(?::.*)?')  # as CVAT writes them
+_BORDER = 224, 224, 192  # VOC's colour for index 255
+Listing = InputPath | list[str] | dict[int, str]
+
+
+def masks(
+    images: InputPath,
+    masks: InputPath,
+    names: Listing | None = None,
+    category: Category = "object",
+    suffix: str = "_mask",
+) -> Source:
+    found = _pairs(images, masks, suffix.lower())
+    files = [path for each in found.values() for path in each]
+    if names is None and (loose := [path for path in files if path.parent == masks]):
+        raise InputError(f"{loose[0]}: nothing names this mask. State names, or use a folder for each concept.")
+    known, colours, is_open = ({}, {}, False) if names is None else read_names(names)
+    if is_open:  # it starts at 1 only if a mask holds an index that it would otherwise leave without a name
+        if len(known) > 1 and not any((read_pixels(path) == len(known)).any() for path in files):
+            paste = ", ".join(f"{index}: {name!r}" for index, name in known.items())
+            raise InputError(f"{names}: the first name may be index 0 or 1. State which, as in names={{{paste}}}.")
+        known = {index + 1: name for index, name in known.items()}
+
+    def regions(paths: Sequence[Path]) -> Iterator[Region]:
+        for path in paths:
+            if names is None:
+                yield Region(category, (path.relative_to(masks).parts[0],), _binary(path), path)
+            else:
+                yield from _indexed(path, known, colours, category)
+
+    read = {path: functools.partial(regions, own) for path, own in found.items()}
+    samples = [Sample(path.relative_to(images).as_posix(), path, read[path], files=(*found[path],)) for path in found]
+    # In a folder for each concept, a missing mask is how absence is said. Otherwise the image may not be labelled yet.
+    exhaustive = True if names is None or all(found.values()) else None
+    return Source(samples, [names] if isinstance(names, Path) else [], (category,), exhaustive)
+
+
+def _pairs(images: Path, masks: Path, suffix: str) -> dict[Path, list[Path]]:
+    """Each photograph and its masks, which have its name, perhaps with `suffix`. Namesakes go by their folders."""
+    ending, files = re.compile(rf"{re.escape(suffix)}([_-]?\d+)?$"), find_pictures(masks)
+    if images.is_relative_to(masks) or suffix != "_mask":
+        files = [path for path in files if ending.search(path.stem.lower())]
+    if not files:
+        raise InputError(f"{masks} holds no masks. If they lie beside the images, give their ending as `suffix`.")
+
+    def parts(path: Path, root: Path) -> list[str]:
+        return unicodedata.normalize("NFC", path.relative_to(root).with_suffix("").as_posix()).lower().split("/")
+
+    found: dict[Path, list[Path]] = {path: [] for path in sorted(set(find_pictures(images)) - set(files))}
+    named = defaultdict(list)
+    for path in found:
+        named[parts(path, images)[-1].removesuffix("_leftimg8bit")].append(path)  # Cityscapes' own ending
+    for path in files:
+        *folders, stem = parts(path, masks)
+        fits = named[stem] or named[ending.sub("", stem)]
+        fits = [each for each in fits if parts(each, images)[:-1] in (folders, folders[1:])] or fits
+        if len(fits) != 1:
+            cause = f"fits both {fits[0]} and {fits[1]}" if fits else f"has no image of its name in {images}"
+            raise InputError(f"{path}: this mask {cause}. Match the names and folders, or set `suffix` in a recipe.")
+        found[fits[0]].append(path)
+    return found
+
+
+def read_names(given: Any) -> tuple[dict[int, str], dict[tuple[int, ...], int], bool]:
+    """The name of each index, the index of each colour, and whether it is open if the list starts at 0 or at 1."""
+    listed = given
+    if isinstance(given, Path) and given.suffix.lower() in (".json", ".yaml", ".yml"):
+        listed = read_yaml(given)
+        listed = next((listed[key] for key in ("names", "id2label") if key in (listed or ())), listed)
+    elif isinstance(given, Path):
+        listed = [line for line in read_lines(given) if line != "__ignore__"]  # LabelMe's index -1
+        with suppress(InputError):
+            table = read_table(given, [("index", "id", "number", "value"), ("name", "label", "class")])
+            listed = list(numbers(table, "index", whole=True).astype(str) + ": " + table["name"])
+    lines = (
+        [f"{index}: {name or '~'}" for index, name in listed.items()]
+        if isinstance(listed, dict)
+        else list(listed or [])
+    )
+    coloured = [match for line in lines if (match := _COLOURED.fullmatch(line))]
+    if coloured and len(coloured) >= len(lines) - 1:  # there may be a header
+        colours = {tuple(map(int, match.groups()[1:])): index for index, match in enumerate(coloured, 1)}
+        return {index: match[1] for index, match in enumerate(coloured, 1)}, colours, False
+    numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    names = {int(match[1]): match[2] for match in numbered} or dict(enumerate(line.strip('"') for line in lines))
+    # Numbers before or behind all the names may be indices, colours, or parts of the names.
+    is_muddled = len(lines) > 1 and all(re.search(r"^\d+\s|[\s,;:]\d+$", line) for line in lines[1:])
+    if not names or (not len(lines) - 1 <= len(numbered) == len(names) if numbered else is_muddled and given != listed):
+        raise InputError(f"{given} must have each name once, as `3: sky`, or with its colour, as `sky:90,160,240`.")
+    return names, {}, not (numbered or _BACKGROUND.fullmatch(names[0]))
+
+
+def _binary(path: Path) -> np.ndarray:
+    """What is lighter than half of the mask's white. Soft edges and JPEG's noise are cut there."""
+    pixels = read_pixels(path)
+    if pixels.ndim == 3 and pixels.shape[2] in (2, 4) and np.ptp(pixels[..., -1]):  # painted on a transparent layer
+        pixels = pixels[..., -1]
+    if path.suffix.lower() in (".jpg", ".jpeg", ".jfif"):
+        return read_pixels(path, "L") > 127
+    pixels = pixels[..., : 1 if pixels.shape[2] == 2 else 3].max(2) if pixels.ndim == 3 else pixels
+    is_solid = ndimage.maximum_filter(pixels, 3) == ndimage.minimum_filter(pixels, 3)
+    faint = (pixels > pixels.max() / 16) & (pixels <= pixels.max() / 2)
+    is_tinted = read_pixels(path).ndim == 3 and np.ptp(read_pixels(path, "RGB"), axis=2).min() > 0
+    if (faint & is_solid).sum() > faint.sum() / 4 or is_tinted:
+        raise InputError(f"{path} is no binary mask of one colour on black. State names for its values or colours.")
+    return pixels > pixels.max() / 2
+
+
+def _indexed(path: Path, known: dict[int, str], colours: dict[tuple[int, ...], int], category: str) -> Iterator[Region]:
+    names = {index: () if _BACKGROUND.fullmatch(name) else (name,) for index, name in known.items()}
+    things = {index: name for index, name in names.items() if name}
+    plane = read_pixels(path, "RGB" if colours else None)
+    if colours:
+        shades, places = np.unique(plane @ np.array([1 << 16, 1 << 8, 1]), return_inverse=True)
+        found = [(shade >> 16, shade >> 8 & 255, shade & 255) for shade in shades.tolist()]
+        if strays := set(found) - {*colours, (0, 0, 0), _BORDER}:
+            raise InputError(f"{path} holds the colour {min(strays)}, which has no name. Add it to the list of names.")
+        plane = np.array([colours.get(colour, 0) for colour in found])[places].reshape(plane.shape[:2])
+    elif plane.ndim == 3 and (plane.shape[2] == 2 or (plane[..., :3] == plane[..., :1]).all()):
+        plane = plane[..., 0]
+    is_index = plane.ndim == 2 and path.suffix.lower() not in (".jpg", ".jpeg", ".jfif")
+    if len(things) == 1 and not colours and (not is_index or (plane.max() > 127 and min(things) not in plane)):
+        return iter([Region(category, things[min(things)], _binary(path), path)])  # it is black and white
+    if not is_index:
+        raise InputError(f"{path} is in colour or JPEG. Save indices as PNG, or name each colour: `cat:250,50,83`.")
+    return split_plane(plane, names, category, path)
