@@ -1,22 +1,35 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-library test-notebooks lint unit lab refresh photographs bench setup
+.PHONY: run test test-full test-library test-slow test-notebooks-a test-notebooks-b lint unit lab refresh photographs bench setup
 
 run: setup
 	@$(BIN)/dissectlib run $(ARGS)
 
-# The two halves run side by side. Threads that wait must sleep, or they take the other half's core.
+# Three parts run side by side, with one cache. Threads that wait must sleep, or they take another part's core.
 # glibc is told to keep freed memory, as `dissectlib run` tells it.
-test: lint
+test: setup
+	export DISSECTLIB_TEST_SCRATCH=$$(mktemp -d) && trap 'rm -rf "$$DISSECTLIB_TEST_SCRATCH"' EXIT && \
 	OMP_WAIT_POLICY=PASSIVE MALLOC_MMAP_THRESHOLD_=268435456 MALLOC_TRIM_THRESHOLD_=268435456 \
-		$(MAKE) -j 2 test-library test-notebooks
+		$(MAKE) -j 3 -O test-library test-notebooks-a test-notebooks-b && \
+	$(BIN)/pytest -q tests/test_notebook_tables.py
 
-test-library: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests --ignore tests/test_notebook_tables.py
+test-full: test
+	$(MAKE) test-slow
 
-test-notebooks: setup
-	$(BIN)/pytest -q --nbval --nbval-current-env notebooks tests/test_notebook_tables.py
+test-library: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -m "not slow" tests --ignore tests/test_notebook_tables.py
+
+test-slow: setup
+	$(BIN)/pytest -q -m slow tests
+
+SECOND := $(wildcard notebooks/0[67]_*.ipynb notebooks/1[134]_*.ipynb)
+
+test-notebooks-a: setup
+	$(BIN)/pytest -q --nbval --nbval-current-env $(filter-out $(SECOND),$(sort $(wildcard notebooks/*.ipynb)))
+
+test-notebooks-b: setup
+	$(BIN)/pytest -q --nbval --nbval-current-env $(SECOND)
 
 lint: setup
 	$(BIN)/ruff check .

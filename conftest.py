@@ -16,7 +16,7 @@ def notebook_out(pytestconfig):
 def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="dissectlib-", ignore_cleanup_errors=True)
     config.add_cleanup(folder.cleanup)
-    config.scratch = Path(folder.name)
+    config.scratch = Path(os.environ.get("DISSECTLIB_TEST_SCRATCH", folder.name))  # the parts of `make test` share it
     # Not the user's own cache, whose results would outlive a change to the code.
     os.environ.setdefault("DISSECTLIB_CACHE", str(config.scratch / "cache"))
     os.environ.update(
@@ -24,7 +24,11 @@ def pytest_configure(config):
     )
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if "data" in getattr(item, "fixturenames", ()):  # real photographs
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.name == "test_notebook_tables.py")  # last: it reads what the notebooks wrote
     if naming := [item for item in items if item.path.name.startswith("11_")]:
         from dissectlib.errors import EncoderUnavailable

@@ -40,7 +40,7 @@ class Cheap(nn.Module):
 
 def network():
     torch.manual_seed(0)
-    return dl.load_network(Cheap(), mean=0.45, std=0.25)
+    return dl.load_network(Cheap(), mean=0.45, std=0.25, size=224)
 
 
 TIMED = {

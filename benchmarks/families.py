@@ -1,7 +1,6 @@
 """The default layers of the small variants of many families, untrained: are they verified, and in order?"""
 
 import time
-import warnings
 
 import torch
 import transformers
@@ -45,14 +44,12 @@ def families(names=()):
     ]
     verified = 0
     for name in names:
-        with warnings.catch_warnings(action="ignore"):
-            network = _network(name)
-            start = time.perf_counter()
-            try:
-                layers = Survey(network, 224).resolve(None)
-            except dl.InputError as error:
-                print(f"{name}: refused. {error}", flush=True)
-                continue
+        network, start = _network(name), time.perf_counter()
+        try:
+            layers = Survey(network, 224).resolve(None)
+        except dl.InputError as error:
+            print(f"{name}: refused. {error}", flush=True)
+            continue
         sides = [layer.shape[1] for layer in layers]
         verified += sides == sorted(sides, reverse=True)
         found = "; ".join(f"{layer.name} {layer.shape[1]} px, {layer.finding}" for layer in layers)

@@ -56,7 +56,7 @@ def phrases():
         with open(f"{folder}/config.json", "w") as file:  # noqa: PTH123
             file.write('{"model_type": "siglip"}')
         maps = dl.load_maps(
-            dl.load_network(module, mean=0, std=1), dl.load_concepts("demo", count=3_000, size=32), layer="1"
+            dl.load_network(module, mean=0, std=1, size=32), dl.load_concepts("demo", count=3_000, size=32), layer="1"
         )
         with mock.patch.object(Encoder, "_run", random), mock.patch.object(Encoder, "parts", parts):
             Encoder(folder).images(maps.concepts), Encoder(folder).phrases(words)

@@ -124,7 +124,8 @@ def _build(copies):
         (Path(folder) / "recipe.yaml").write_text(yaml.safe_dump(recipe | {"sources": recipe["sources"] * copies}))
         with empty_cache() as peak:
             count = len(dl.build_concepts(Path(folder) / "recipe.yaml", Path(folder) / "set"))
-    return f"{count:,} images at {count / peak.seconds:.0f} a second in {peak.memory:.2f} GB"
+        disk = cache.size_of(Path(folder) / "set") / count / 1e3
+    return f"{count:,} images at {count / peak.seconds:.0f} a second in {peak.memory:.2f} GB, {disk:.0f} kB each"
 
 
 def build():

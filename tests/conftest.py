@@ -10,7 +10,7 @@ from tests import nets, sets
 
 @pytest.fixture(autouse=True)
 def own_cache(request, tmp_path, monkeypatch):
-    """Quick tests start from an empty cache. Slow ones share the run's, with its downloads."""
+    """Quick tests start from an empty cache. Slow ones share the run's."""
     if not request.node.get_closest_marker("slow"):
         monkeypatch.setenv("DISSECTLIB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))  # tests put made-up checkpoints there

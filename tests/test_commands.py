@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -67,14 +66,18 @@ def test_download_fills_hugging_faces_own_cache_whose_copy_works_offline(tmp_pat
 
 
 @pytest.mark.slow
-def test_the_wheel_carries_the_workbook(tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
-    (wheel,) = tmp_path.glob("*.whl")
-    zipfile.ZipFile(wheel).extractall(tmp_path)
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_package_carries_the_workbook(tmp_path, origin):
+    if origin == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
+    elif not (ROOT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    given = next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}")
+    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, given], check=True)
     sources = [path for path in (ROOT / "dissectlib").rglob("*.*") if "__pycache__" not in path.parts]
     assert all((tmp_path / path.relative_to(ROOT)).exists() for path in sources)
     code = "import dissectlib.cli as c; print(c.__file__); c.main(['init', 'mine'])"
-    assert str(wheel.parent / "dissectlib") in subprocess.check_output(
+    assert str(tmp_path / "dissectlib") in subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path, text=True
     )
     assert len(list(tmp_path.glob("mine/notebooks/*.ipynb"))) == 14

@@ -50,7 +50,6 @@ def stand_ins(tmp_path, monkeypatch):
     torch.save(timm.create_model("resnet18", num_classes=10).state_dict(), "mine.pt")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["README.md", "docs/data.md", "docs/networks.md", "docs/studies.md", "docs/reference.md"]
 )

@@ -1,5 +1,6 @@
 """The numbers that nbval leaves alone. These tests come after the notebooks, and read the tables that they wrote."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -27,7 +28,8 @@ def faults(name, found):
 @pytest.fixture
 def table(request, notebook_out):
     def read(name):
-        if not any(item.path.match(f"{RULES[name]['notebook']}_*.ipynb") for item in request.session.items):
+        has_run = any(item.path.match(f"{RULES[name]['notebook']}_*.ipynb") for item in request.session.items)
+        if not (has_run or "DISSECTLIB_TEST_SCRATCH" in os.environ):  # in `make test`, other processes ran them all
             pytest.skip("its notebook was not run: use --nbval")
         return pd.read_csv(notebook_out / "tables" / f"{name}.csv")
 

@@ -142,7 +142,6 @@ def rate(page, folder, rater, answer):
     page.click("#leave")
 
 
-@pytest.mark.slow
 def test_both_rounds_through_the_page_give_the_table_worked_by_hand(page, result, tmp_path):
     result.save(tmp_path / "layer")
     first, second = tmp_path / "first", tmp_path / "second"

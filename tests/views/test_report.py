@@ -32,7 +32,6 @@ def test_names_stay_text_in_tables_and_charts(nasty, tmp_path):
     views.plot_concepts(nasty).draw_without_rendering()
 
 
-@pytest.mark.slow
 def test_the_page_offline(nasty, tmp_path, page):
     requests = []
     page.on("request", lambda request: requests.append(request.url))

@@ -12,8 +12,6 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from dissectlib.cli import main
 from tests.pages import assert_usable
 
-pytestmark = pytest.mark.slow
-
 FIRST = """
 import os, time, pandas as pd
 if fate == "fail": 1 / 0
@@ -94,6 +92,7 @@ def test_links_lead_to_pages_and_the_index_stays_true(run, page, tmp_path):
     assert ("done" in second, "not finished" in old) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_sweeps_index_compares_its_runs(run, page, tmp_path):
     (tmp_path / "mine.yaml").write_text("only: [1]\nsweep: {seed: [2, 3]}")
     assert main(run) == 0
