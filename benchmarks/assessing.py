@@ -44,12 +44,13 @@ def generated(images, units):
         name: matrix(name, width) for name, width in zip(list(rows), (units, concepts, units * concepts), strict=True)
     }
     present = (matrices["concept_areas"] @ sparse.csr_array(np.eye(6)[CATEGORY])).toarray() > 0
-    return Counts(**matrices, present=present, category=CATEGORY, pixels=PIXELS)
+    return Counts(**matrices, present=present, category=CATEGORY, pixels=PIXELS, clusters=np.arange(len(present)))
 
 
 def _reliable(counts):
     names = pd.DataFrame({"name": np.arange(len(CATEGORY)).astype(str)})
-    return dl.Dissection("generated", (), {}, (), names, None, counts, None).assess()["reliable"].to_numpy()
+    settings = {"independent_images": counts.images}
+    return dl.Dissection("generated", (), settings, (), names, None, counts, None).assess()["reliable"].to_numpy()
 
 
 def _at_brodens_size():

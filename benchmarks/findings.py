@@ -1,12 +1,20 @@
 """The figures of docs/results.md that no notebook writes. They need the real photographs."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 
 import dissectlib as dl
 from benchmarks.measuring import DATA
 from dissectlib import lavise
+from dissectlib.dissection.statistics import EARLIER_RELIABILITY
+from tests.simulation import KINDS, findings
 
+HALVED = {  # the rule for reliable labels was chosen on the first of these
+    "choosing": [("resnet18.a1_in1k", "layer3"), ("resnet18.a1_in1k", "layer4"), ("mobilenetv2_100.ra_in1k", None)],
+    "others": [("efficientnet_b0.ra_in1k", None), ("resnet50.a1_in1k", None), ("hf:facebook/dinov2-small", None)],
+}
 GROUPINGS = {  # the rule was fixed on the first
     "man, woman": (["man"], ["woman"]),
     "sitting, standing": (["sitting", "sits"], ["standing", "stands"]),
@@ -30,22 +38,27 @@ def chance():
     return f"\n{pd.DataFrame(rows).round(1)}"
 
 
-def halves():
-    """Each half of the images is dissected on its own, thresholds and all. The rule was settled on the first ten."""
-    maps, rows = _layer4(), []
-    for seed in range(20):
-        order = np.random.default_rng(seed).permutation(len(maps))
-        first, second = (maps.subset(part).dissection for part in np.array_split(order, 2))
-        for one, other in [(first, second), (second, first)][: 2 if seed < 10 else 1]:
-            table = one.assess()
-            kept = table["label"] == other.units["label"]
-            rows.append(
-                (seed >= 10, kept[table["iou"] > 0.04].mean(), table["reliable"].sum(), kept[table["reliable"]].sum())
-            )
-    means = (
-        pd.DataFrame(rows, columns=["new seeds", "detectors that hold", "reliable", "hold"]).groupby("new seeds").mean()
-    )
-    return f"\n{means.assign(hold=means['hold'] / means['reliable']).round(3)}"
+def halves(networks=("choosing", "others")):
+    """Each half of the images is dissected on its own, thresholds and all, and its labels are tried on the other."""
+    concepts, rows = dl.load_concepts(DATA / "broden-mini"), []
+    for role in networks:
+        for (model, layer), seed in itertools.product(HALVED[role], range(8) if role == "choosing" else range(10, 15)):
+            parts = dl.load_maps(model, concepts, layer=layer).split(share=0.5, seed=seed)
+            for one, other in itertools.permutations([part.dissection for part in parts]):
+                table = one.assess()
+                holds = table["label"] == other.units["label"]
+                rules = {"detectors": table["iou"] > 0.04, "without the lead": EARLIER_RELIABILITY.passed(table, 0.04)}
+                for rule, passed in (rules | {"reliable": table["reliable"]}).items():
+                    rows.append((role, f"{model} {one.layer}", rule, passed.sum(), holds[passed].sum()))
+    table = pd.DataFrame(rows, columns=["role", "layer", "rule", "labels", "hold"])
+    table = pd.concat([table, table.assign(layer="all")]).groupby(["role", "layer", "rule"]).mean()
+    return f"\n{table.assign(share=table['hold'] / table['labels']).round(3).to_string()}"
+
+
+def false_findings():
+    """Each test's rate of false findings, on simulated collections whose labels are drawn at random."""
+    rates = {kind: pd.DataFrame([findings(kind, seed) for seed in range(30)]).mean() for kind in KINDS}
+    return f"\n{pd.DataFrame(rates).round(3).to_string()}"
 
 
 def seeds():
@@ -95,4 +108,4 @@ def bias(names=None):
     return "\n".join(lines)
 
 
-ALL = {function.__name__: function for function in (chance, halves, seeds, bias)}
+ALL = {function.__name__: function for function in (chance, halves, false_findings, seeds, bias)}

@@ -3,12 +3,14 @@
 import itertools
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from dissectlib import cache
 from dissectlib.errors import InputError
 from dissectlib.tables import numbers, read_table
 
@@ -17,10 +19,30 @@ NETWORK_DISSECTION, LAVISE, RATERS = "Network Dissection", "LaViSE", "raters"
 LabelTables: TypeAlias = pd.DataFrame | str | Path | Sequence[pd.DataFrame | str | Path]
 
 
-def label_table(layer: str, source: str, phrases: pd.Series, scores: pd.Series) -> pd.DataFrame:
+def label_table(layer: str, source: str, phrases: pd.Series, scores: pd.Series, marks: np.ndarray) -> pd.DataFrame:
     """One source's phrases and scores, both indexed by unit, as a table of labels. A unit with no phrase has no row."""
     table = pd.DataFrame({"phrase": phrases, "score": scores}).rename_axis("unit").dropna(subset="phrase")
-    return table.reset_index().assign(layer=layer, source=source)[COLUMNS]
+    return table.reset_index().assign(layer=layer, source=source)[COLUMNS].assign(chosen_on=chosen_on(marks))
+
+
+def chosen_on(marks: np.ndarray) -> str:
+    """A short name for the images with these marks, under which the cache keeps them. It starts with a letter."""
+    name = f"i{cache.digest(np.unique(marks).tolist())[:12]}"
+    if not (path := cache.location("labelled", name).with_suffix(".npy")).exists():
+        with suppress(InputError), cache.atomic(path) as draft:
+            np.save(draft, np.unique(marks))
+    return name
+
+
+def require_other_images(labels: pd.DataFrame, marks: np.ndarray) -> None:
+    """Refuse labels that were chosen on any of these images, or on others of their clusters."""
+    for (source, name), _ in labels.reindex(columns=["source", "chosen_on"]).groupby(["source", "chosen_on"]):
+        if name and not (path := cache.location("labelled", name).with_suffix(".npy")).exists():
+            cure = "Make them again, or remove their column chosen_on if those were other images"
+            raise InputError(f"The cache does not know the images that the labels of {source} were chosen on. {cure}.")
+        if name and (shared := np.isin(marks, np.load(path)).sum()):
+            cure = "Choose on one part of maps.split(), and score on the other"
+            raise InputError(f"The labels of {source} were chosen on {shared:,} of these images, or copies. {cure}.")
 
 
 def tidy(phrase: str) -> str:
@@ -28,11 +50,11 @@ def tidy(phrase: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", phrase).replace("_", " ").lower().split()).rstrip(".")
 
 
-def as_list(tables: LabelTables) -> Sequence[pd.DataFrame | str | Path]:
-    return [tables] if isinstance(tables, pd.DataFrame | str | Path) else tables
+def read_each(tables: LabelTables) -> list[pd.DataFrame]:
+    return list(map(_read_one, [tables] if isinstance(tables, pd.DataFrame | str | Path) else tables))
 
 
-def read_one(given: pd.DataFrame | str | Path) -> pd.DataFrame:
+def _read_one(given: pd.DataFrame | str | Path) -> pd.DataFrame:
     """One table with all the columns and a study's own, indexed by line. `attrs["path"]` names it for messages."""
     if isinstance(given, pd.DataFrame):
         table, where, name = given.reset_index().astype(object).fillna(""), "The table of phrases", "table"
@@ -40,7 +62,7 @@ def read_one(given: pd.DataFrame | str | Path) -> pd.DataFrame:
             raise InputError(f"{where} needs the columns unit and phrase.")
     else:
         table, where, name = read_table(given, ["unit", ("phrase", "label")]), str(given), Path(given).stem
-    columns = [*COLUMNS, "network", "method", "weights", "units_asked", "explained"]
+    columns = [*COLUMNS, "network", "method", "weights", "units_asked", "explained", "chosen_on", "encoder"]
     table = table.reindex(columns=columns, fill_value="").astype(str)
     table.attrs["path"] = where
     table = table.assign(
@@ -50,7 +72,7 @@ def read_one(given: pd.DataFrame | str | Path) -> pd.DataFrame:
         score=numbers(table[~table["score"].map(tidy).isin(["", "na", "nan"])], "score"),
         units_asked=numbers(table[table["units_asked"] != ""], "units_asked"),
     )
-    return table[[*COLUMNS, "network", "weights", "units_asked"]]
+    return table[[*COLUMNS, "network", "weights", "units_asked", "chosen_on", "encoder"]]
 
 
 def one_spelling(sources: pd.Series) -> list[str]:
@@ -69,13 +91,15 @@ def read_labels(tables: LabelTables) -> pd.DataFrame:
 
     Returns:
         A row for each phrase, in lower case. A score means what its source means by it, and may be missing. If the
-        tables are of several networks, there is a column for that too.
+        tables are of several networks, there is a column for that too. The columns chosen_on and encoder, which
+        `score_labels` reads, are kept where they are filled.
     """
-    if not (parts := [read_one(table) for table in as_list(tables)]):
+    if not (parts := read_each(tables)):
         return pd.DataFrame(columns=COLUMNS)
-    table = pd.concat(parts).query("phrase != ''")[[*COLUMNS, "network"]]
+    table = pd.concat(parts).query("phrase != ''")[[*COLUMNS, "network", "chosen_on", "encoder"]]
     table = table.assign(source=one_spelling(table["source"])).drop_duplicates().reset_index(drop=True)
-    return table if len(set(table["network"]) - {""}) > 1 else table[COLUMNS]
+    more = ["network"] * (len(set(table["network"]) - {""}) > 1)
+    return table[[*COLUMNS, *more, *(name for name in ("chosen_on", "encoder") if any(table[name]))]]
 
 
 def compare_labels(tables: LabelTables) -> pd.DataFrame:

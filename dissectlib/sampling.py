@@ -1,4 +1,8 @@
-"""Choosing images at random and units by number, and the uncertainty of a share that was measured on a sample."""
+"""Choosing images at random and units by number, and the uncertainty of a share that was measured on a sample.
+
+Images that belong together, such as copies or one patient's slices, form a cluster, and are drawn together. `clusters`
+has a value for each image, which is the same within a cluster.
+"""
 
 from statistics import NormalDist
 from typing import Any
@@ -9,12 +13,40 @@ import pandas as pd
 from dissectlib.errors import InputError
 
 
-def split_positions(count: int, share: float, seed: int | np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A random `share` of the positions from 0 to count - 1, and the rest. Each part is in ascending order."""
-    if not 0 < (size := round(share * count)) < count:
-        raise InputError(f"A share of {share} of {count} images leaves one part empty. Give one such as 0.5.")
-    order = np.random.default_rng(seed).permutation(count)
+def numbered(clusters: np.ndarray) -> np.ndarray:
+    """Each image's cluster as a number from 0, in the order of their first images."""
+    return pd.factorize(clusters)[0]
+
+
+def cluster_order(clusters: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The images' positions, cluster by cluster in a random order, and where in that order each cluster ends."""
+    numbers = numbered(clusters)
+    ranks = np.argsort(rng.permutation(numbers.max() + 1))[numbers]
+    return np.argsort(ranks, kind="stable"), np.bincount(ranks).cumsum()
+
+
+def split_positions(clusters: np.ndarray, share: float, seed: int | np.random.Generator) -> tuple[np.ndarray, ...]:
+    """As nearly a random `share` of the positions as whole clusters allow, and the rest, each in ascending order."""
+    order, ends = cluster_order(clusters, np.random.default_rng(seed))
+    if not 0 < (size := round(share * len(order))) < len(order):
+        raise InputError(f"A share of {share} of {len(order)} images leaves one part empty. Give one such as 0.5.")
+    if len(ends) < 2:
+        raise InputError(f"All {len(order)} images are copies, or of one cluster, so they cannot be split. Add others.")
+    size = ends[abs(ends[:-1] - size).argmin()]
     return np.sort(order[:size]), np.sort(order[size:])
+
+
+def partners(clusters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A shuffle: for each image another, such that the images of one cluster all get those of one other cluster.
+
+    A smaller cluster's images are used again, so where the sizes differ, some images stand twice and some not at all.
+    """
+    numbers = numbered(clusters)
+    others, sizes = rng.permutation(numbers.max() + 1)[numbers], np.bincount(numbers)
+    if len(sizes) == len(numbers):
+        return others
+    members, places = np.lexsort([rng.random(len(numbers)), numbers]), pd.Series(numbers).groupby(numbers).cumcount()
+    return members[(sizes.cumsum() - sizes)[others] + places.to_numpy() % sizes[others]]
 
 
 def wilson_interval(share: Any, trials: Any, level: float) -> tuple[Any, Any]:

@@ -49,5 +49,5 @@ def dissect(maps, concepts, quantile=0.005, labels=None, dtype=torch.float64):
 
 def on_images(result, images):
     """A result as it would be on some of its images, with the same thresholds."""
-    names = ("unit_areas", "concept_areas", "intersections", "present")
+    names = ("unit_areas", "concept_areas", "intersections", "present", "clusters")
     return replace(result, counts=replace(result.counts, **{n: getattr(result.counts, n)[images] for n in names}))

@@ -126,6 +126,14 @@ def image_of(concepts, file):
     return list(concepts.images["file"]).index(file)
 
 
+def scene(number, noise=None):
+    """A smooth picture of 32 px that is unlike those of other numbers, perhaps with the noise of a seed."""
+    cells = np.random.default_rng(number).integers(256, size=(6, 6, 3), dtype=np.uint8)
+    pixels = np.asarray(Image.fromarray(cells).resize((32, 32), Image.Resampling.BILINEAR))
+    grain = 0 if noise is None else np.random.default_rng(noise).normal(0, 4, pixels.shape)
+    return (pixels + grain).clip(0, 255).astype(np.uint8)
+
+
 def flat(value, shape=(16, 16)):
     return np.full(shape, value, np.uint8)
 

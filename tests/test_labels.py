@@ -9,7 +9,7 @@ from dissectlib import study, views
 def test_a_results_labels_are_its_detectors(result):
     cut = result.units["iou"].median()
     table, units = result.labels(cut=cut), result.units[result.units["iou"] > cut]
-    assert list(table.columns) == ["layer", "unit", "source", "phrase", "score"]
+    assert list(table.columns) == ["layer", "unit", "source", "phrase", "score", "chosen_on"]
     assert (list(table["unit"]), list(table["score"])) == (list(units.index), list(units["iou"]))
     assert list(table["phrase"]) == [label.removesuffix("-c").removesuffix("-s") for label in units["label"]]
     assert set(table["source"]) == {"Network Dissection"}
@@ -19,7 +19,10 @@ def test_tables_and_files_join(result, tmp_path):
     (tmp_path / "mine.csv").write_text("My labels\nUnit;Phrase;Score\n1;Brick_Wall;0,5\n2;;\n3;sky;\n")
     table = dl.read_labels([result.labels(cut=0), tmp_path / "mine.csv"])
     assert list(table["score"][:6]) == pytest.approx(list(result.units["iou"]), rel=1e-12)
-    assert table[6:].fillna(-1).to_numpy().tolist() == [["", 1, "mine", "brick wall", 0.5], ["", 3, "mine", "sky", -1]]
+    assert table.iloc[6:, :5].fillna(-1).to_numpy().tolist() == [
+        ["", 1, "mine", "brick wall", 0.5],
+        ["", 3, "mine", "sky", -1],
+    ]
 
 
 def test_sources_are_compared_with_chance_beside_them():

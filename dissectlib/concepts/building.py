@@ -20,7 +20,7 @@ from PIL import Image
 from scipy import ndimage
 
 from dissectlib import cache
-from dissectlib.concepts import broden, colors, merging, pictures
+from dissectlib.concepts import broden, colors, copies, merging, pictures
 from dissectlib.concepts.formats.source import Sample, Source, split_named
 from dissectlib.errors import InputError
 from dissectlib.loops import threaded, track
@@ -68,7 +68,9 @@ def write_set(plan: Plan, folder: Path, workers: int | None = None) -> None:
     for source in plan.sources:
         cache.make_folder(folder / "images" / source.name)
     totals: dict[_Label, np.ndarray] = {}
-    for shares in track(threaded(lambda job: _store(job, plan, folder), jobs, workers), "Storing images", len(jobs)):
+    stored, thumbnails = threaded(lambda job: _store(job, plan, folder), jobs, workers), []
+    for shares, thumbnail in track(stored, "Storing images", len(jobs)):
+        thumbnails.append(thumbnail)
         for label, share in shares.items():
             totals[label] = totals.get(label, 0) + np.array([1, share])
     rows = [(*label, int(frequency), coverage) for label, (frequency, coverage) in sorted(totals.items())]
@@ -82,6 +84,7 @@ def write_set(plan: Plan, folder: Path, workers: int | None = None) -> None:
     index = pd.DataFrame(track(cells, "Writing masks", len(jobs)))
     cache.remove(waiting)
     facts = pd.DataFrame(map(_facts, jobs)).drop(columns="split", errors="ignore")
+    facts["copy_of"] = facts["image"].to_numpy()[copies.find_copies(np.stack(thumbnails))]
     write_table(facts.assign(white=plan.white) if plan.white else facts, folder / "metadata.csv")
     report = merged.assign(names=merged["names"].map("; ".join), coverage=merged["coverage"].round(6))
     write_table(report.drop(columns=["whole", "settled"]), folder / "merging.csv")
@@ -93,13 +96,13 @@ def chosen_samples(plan: Plan) -> list[tuple[str, Source, Sample]]:
 
     They are sorted by Broden's hash of those names, so any first part is a fair sample. A Dataset keeps its order.
     """
-    named, copies = [], Counter[str]()
+    named, namesakes = [], Counter[str]()
     for source in plan.sources:
         for sample in source.samples:
             # No `;`, which splits index cells, and no `.`, which sets a plane's name apart from every picture's.
             stem = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", PurePosixPath(sample.file).stem))[:60]
-            copies[key := f"{source.name}/{stem}".lower()] += 1
-            named.append((f"{source.name}/{stem}" + f"~{copies[key]}" * (copies[key] > 1), source, sample))
+            namesakes[key := f"{source.name}/{stem}".lower()] += 1
+            named.append((f"{source.name}/{stem}" + f"~{namesakes[key]}" * (namesakes[key] > 1), source, sample))
     if not plan.in_order:
         named.sort(key=lambda each: hashlib.md5(f"{each[0]}.jpg".encode(), usedforsecurity=False).digest())
     return named[: plan.limit or None]
@@ -110,12 +113,13 @@ def _facts(job: _Job) -> dict[str, str]:
     return {"image": job.name, "source": job.source.name, "file": job.sample.file} | {**job.sample.facts} | exhaustive
 
 
-def _store(job: _Job, plan: Plan, folder: Path) -> dict[_Label, float]:
-    """Store one picture and its shrunken masks. Returns the share of the picture that each label covers."""
+def _store(job: _Job, plan: Plan, folder: Path) -> tuple[dict[_Label, float], np.ndarray]:
+    """Store one picture and its shrunken masks. Returns the share of it that each label covers, and its thumbnail."""
     source, given = job.source, job.sample.picture
     picture, orientation = pictures.read_photograph(given, plan.white) if isinstance(given, Path) else (given(), 1)
     if isinstance(picture, np.ndarray):
         np.save(folder / "images" / job.name, picture)
+        stored = Image.fromarray(pictures.stretched(picture))
     else:
         stored = Image.fromarray(np.asarray(picture.resize(plan.size[::-1], Image.Resampling.BILINEAR)))  # no EXIF
         stored.save(folder / "images" / job.name, quality=92, compress_level=1)
@@ -146,7 +150,7 @@ def _store(job: _Job, plan: Plan, folder: Path) -> dict[_Label, float]:
     with job.waiting.open("wb") as file:
         file.write(json.dumps(list(masks)).encode() + b"\n")
         file.write(np.packbits(np.array(list(masks.values()), bool)).tobytes())
-    return shares
+    return shares, copies.thumbnail(stored)
 
 
 def shrink(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -17,11 +17,11 @@ from PIL import Image
 
 from dissectlib import cache
 from dissectlib.concepts.colors import NAMES
-from dissectlib.concepts.pictures import opened, to_rgb
+from dissectlib.concepts.pictures import opened, stretched, to_rgb
 from dissectlib.errors import InputError, nearest
 from dissectlib.labels import tidy
 from dissectlib.loops import threaded, track
-from dissectlib.sampling import split_positions
+from dissectlib.sampling import numbered, split_positions
 
 
 class Row(NamedTuple):
@@ -53,6 +53,7 @@ class ConceptSet:
     _images: pd.DataFrame
     _concepts: pd.DataFrame
     origin: dict[str, Any] = field(default_factory=dict)  # how to load this set again
+    marks: np.ndarray = field(default_factory=lambda: np.empty(0))  # of each image's cluster, the same in any subset
 
     @property
     def images(self) -> pd.DataFrame:
@@ -64,6 +65,14 @@ class ConceptSet:
         """A row per concept, by number: name, number, and primary category."""
         return self._concepts.copy()
 
+    @property
+    def clusters(self) -> np.ndarray:
+        """For each image a number from 0, which is the same for images that belong together, and so count as one.
+
+        Those are copies, exact or near, and images for which you have stated one cluster, such as a patient.
+        """
+        return numbered(self.marks)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -71,7 +80,8 @@ class ConceptSet:
         counts = self._concepts["category"].value_counts()
         listed = ", ".join(f"{counts.get(category, 0)} {category}" for category in self.categories)
         height, width = self.image_size
-        return f"{self.name}: {len(self):,} images of {width} × {height} px; concepts: {listed or 'none'}"
+        independent = f" ({count:,} independent)" if 0 < (count := len(set(self.marks))) < len(self) else ""
+        return f"{self.name}: {len(self):,} images{independent} of {width} × {height} px; concepts: {listed or 'none'}"
 
     def image(self, position: int) -> np.ndarray:
         """Read one image, as uint8 RGB of shape (height, width, 3).
@@ -82,10 +92,7 @@ class ConceptSet:
             position: The image's position in the set, from 0.
         """
         pixels = self.pixels(position)
-        if self.bands:
-            shown = np.nan_to_num(pixels[..., [0, 1, 2] if self.bands > 2 else [0, 0, 0]])
-            return ((shown - shown.min((0, 1))) / np.maximum(np.ptp(shown, (0, 1)), 1e-30) * 255).astype(np.uint8)
-        return pixels
+        return stretched(pixels) if self.bands else pixels
 
     def pixels(self, position: int) -> np.ndarray:
         """What a network is given of one image: the photograph, or else its own input (height, width, band)."""
@@ -125,7 +132,8 @@ class ConceptSet:
             raise InputError(f"A subset of {self.name} needs at least one position, each from 0 to {len(self) - 1}.")
         earlier = np.asarray(self.origin.get("positions", range(len(self))))
         rows, images = tuple(self.rows[place] for place in chosen), self._images.iloc[chosen].reset_index(drop=True)
-        return replace(self, rows=rows, _images=images, origin=self.origin | {"positions": earlier[chosen].tolist()})
+        origin = self.origin | {"positions": earlier[chosen].tolist()}
+        return replace(self, rows=rows, _images=images, origin=origin, marks=self.marks[chosen])
 
     @property
     def phrases(self) -> list[str]:
@@ -133,13 +141,13 @@ class ConceptSet:
         return [tidy(name) for name in plain_names(self._concepts).values()]
 
     def split(self, *, share: float = 0.7, seed: int = 0) -> tuple["ConceptSet", "ConceptSet"]:
-        """Split the images at random into a part to learn from and a part to test on.
+        """Split the images at random into a part to learn from and a part to test on. No cluster is divided.
 
         Args:
             share: The share of the images in the first part, from 0 to 1.
             seed: For the random split.
         """
-        first, second = split_positions(len(self), share, seed)
+        first, second = split_positions(self.marks, share, seed)
         return self.subset(first), self.subset(second)
 
     def find(self, concept: str) -> str:

@@ -9,14 +9,17 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
+import numpy as np
+import pandas as pd
+
 from dissectlib import cache, outputs
-from dissectlib.concepts import colors, downloads
+from dissectlib.concepts import colors, downloads, facts
 from dissectlib.concepts.broden import read_broden
 from dissectlib.concepts.building import Plan, write_set
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.demo import demo_folder
 from dissectlib.concepts.formats.dataset import dataset
-from dissectlib.concepts.layouts import recognise
+from dissectlib.concepts.layouts import cluster_table, recognise
 from dissectlib.concepts.pictures import is_visible
 from dissectlib.concepts.recipe import Size, make_plan, plan_key
 from dissectlib.errors import InputError
@@ -43,6 +46,8 @@ def load_concepts(
     names: Sequence[str | None] | Mapping[int, str] | str | Path | None = None,
     exhaustive: bool | None = None,
     white: float | None = None,
+    clusters: Sequence[str | int] | str | Path | None = None,
+    find_copies: bool = True,
     size: int | tuple[int, int] | None = None,
     seed: int = 0,
     count: int | None = None,
@@ -60,6 +65,10 @@ def load_concepts(
         names: The name of each class or index, from 0, with None or background for no concept. Or a file of them.
         exhaustive: Whether an image without labels shows none of the concepts. By default, what the format says.
         white: The value that is white in images of more than 8 bits, such as 4095.
+        clusters: Which images belong together, such as those of one patient or video, and so count as one in every
+            statistic. Give a CSV file with the columns image and cluster, or for a Dataset a value for each item. By
+            default it is the column cluster of the folder's metadata.csv.
+        find_copies: Whether exact and near copies, found from their pixels, belong together too.
         size: The side in pixels, or the height and width, at which photographs are stored. By default 224.
         seed: For generating the demo.
         count: The number of images in the demo. By default 1,000.
@@ -71,20 +80,19 @@ def load_concepts(
     """
     if limit is not None and limit < 0:
         raise InputError(f"limit is {limit}. Give a number of images, or 0 for all.")
-    if isinstance(names, Sequence) and len(names) == 1 and Path(names[0] or "").is_file():  # from a command line
-        names = names[0]
-    names = str(Path(names).expanduser().resolve()) if isinstance(names, str | Path) else names
-    stated = {"format": format and format.lower(), "names": names, "exhaustive": exhaustive, "white": white}
+    stated = {"format": format and format.lower(), "names": _one_file(names), "exhaustive": exhaustive, "white": white}
     stated = json.loads(json.dumps({key: value for key, value in stated.items() if value is not None}, default=list))
     categories = [categories] if isinstance(categories, str) else list(categories or []) or None
     options: dict[str, Any] = {"categories": categories, "size": validated(Size, size, "size") if size else None}
     if isinstance(data, ConceptSet):
-        if categories or size or stated:
+        if categories or size or stated or clusters is not None or not find_copies:
             raise InputError(f"{data.name} is already loaded. Give its settings when loading it from its files.")
         return data.subset(range(limit)) if limit and limit < len(data) else data
+    kind, table, is_part = "", None, False
     if not isinstance(data, str | Path):
-        folder = _from_dataset(data, options["size"], limit or 0, **stated)
-        source, name, options = str(folder), type(data).__name__, {"categories": categories}
+        folder = _from_dataset(data, options["size"], limit or 0, clusters, **stated)
+        source, name, options, clusters = str(folder), type(data).__name__, {"categories": categories}, None
+        kind = "a Dataset"
     elif (source := _source(data)) == "demo":
         count, name = _DEMO_IMAGES if count is None else count, "demo (a teaching set)"
         if seed < 0 or not 0 < count <= _MAX_DEMO_IMAGES:
@@ -92,10 +100,30 @@ def load_concepts(
         folder = demo_folder(int(seed), options["size"] or (224, 224), int(count))
         options |= {"seed": seed, "count": count}
     else:
-        folder, is_part = _from_files(_path(source), options["size"], 0 if categories else limit or 0, stated)
+        path = _path(source)
+        folder, is_part, kind = _from_files(path, options["size"], 0 if categories else limit or 0, stated)
         name, options = Path(source).name, options | stated | ({"limit": limit} if is_part else {})
-    concepts = replace(read_broden(folder, categories), name=name, origin={"data": source, "options": options})
-    return load_concepts(concepts, limit=limit)
+        table = cluster_table(path if path.is_dir() else path.parent) if kind else None
+    if clusters is not None:
+        if not isinstance(given := _one_file(clusters), str):
+            raise InputError("For images in files, clusters is a CSV file with the columns image and cluster.")
+        table, options = Path(given), options | {"clusters": given}
+    origin = {"data": source, "options": options | ({} if find_copies else {"find_copies": False})}
+    concepts = replace(read_broden(folder, categories), name=name, origin=origin)
+    whole = None if is_part or categories or Path(source).is_file() else concepts
+    together = facts.read_column(table, "cluster", concepts, whole) if table else pd.Series(dtype=object)
+    together = together.reindex(range(len(concepts)), fill_value="").tolist()
+    concepts = load_concepts(replace(concepts, marks=facts.cluster_marks(concepts, together, find_copies)), limit=limit)
+    if kind or (source != "demo" and len(set(concepts.marks)) < len(concepts)):
+        print(f"{name} is read as {kind or 'a built set'}: {facts.account(concepts)}.", file=sys.stderr)
+    return concepts
+
+
+def _one_file(given: Any) -> Any:
+    """A file's full path, also where a command line has made a list of it. Anything else stays as it is."""
+    if isinstance(given, Sequence) and len(given) == 1 and isinstance(given[0], str) and Path(given[0]).is_file():
+        given = given[0]
+    return str(Path(given).expanduser().resolve()) if isinstance(given, str | Path) else given
 
 
 def _source(data: str | Path) -> str:
@@ -119,8 +147,8 @@ def _path(source: str) -> Path:
     return inner[0] if is_unpacked else path  # an archive's single top folder
 
 
-def _from_files(path: Path, size: tuple[int, int] | None, limit: int, stated: dict[str, Any]) -> tuple[Path, bool]:
-    """The set's folder in Broden's format, and whether only a part of it was built."""
+def _from_files(path: Path, size: tuple[int, int] | None, limit: int, stated: dict) -> tuple[Path, bool, str]:
+    """The set's folder in Broden's format, whether only a part of it was built, and what it was built from."""
     kind, names = stated.get("format"), stated.get("names")
     names = dict(enumerate(name or "~" for name in names)) if isinstance(names, list) and len(names) > 1 else names
     recipe = read_yaml(path) if path.is_file() and path.suffix != ".data" else {}
@@ -130,7 +158,7 @@ def _from_files(path: Path, size: tuple[int, int] | None, limit: int, stated: di
         if stated:
             raise InputError(f"{path} states its own format, names and levels. Leave out {' and '.join(stated)}.")
         if path.is_dir() and size in (None, read_broden(path).image_size if size else None):
-            return path, False
+            return path, False, ""
         sources = [] if path.is_file() else [{"format": "broden", "root": path}]
     else:
         sources = recognise(path, kind, names)
@@ -146,15 +174,19 @@ def _from_files(path: Path, size: tuple[int, int] | None, limit: int, stated: di
     folder = _built(replace(plan, size=size or plan.size, limit=limit))
     what = " and ".join(dict.fromkeys(str(each["format"]) for each in sources))
     own = read_table(folder / "merging.csv", ["concept"]).query("source != 'generated'")["concept"]
-    found = f"{limit or len(files):,} images, {own[own != ''].nunique():,} concepts; {sum(own == '')} labels left out"
-    print(f"{path.name} is read as {what or 'a recipe'}: {found}.", file=sys.stderr)
-    return folder, bool(limit)
+    found = f"{own[own != ''].nunique():,} concepts, {sum(own == '')} labels left out"
+    return folder, bool(limit), f"{what or 'a recipe'} ({found})"
 
 
-def _from_dataset(data: Any, size: tuple[int, int] | None, limit: int, names: Any = None, **stated: Any) -> Path:
+def _from_dataset(data: Any, size: Any, limit: int, clusters: Any, names: Any = None, **stated: Any) -> Path:
     if not (hasattr(data, "__getitem__") and hasattr(data, "__len__") and len(data)) or isinstance(names, str | dict):
         raise InputError(f"Give a path, or a Dataset with a length and items and a list as names, not {data!r:.60}.")
+    if clusters is not None and (isinstance(clusters, str | Path) or len(clusters) != len(data)):
+        raise InputError(f"For a Dataset, clusters is a list with a value for each of its {len(data):,} items.")
     source, shapes = dataset(data, names or getattr(data, "classes", []), stated.get("white"), limit)
+    if clusters is not None:
+        values = ("" if pd.isna(value) else str(value) for value in np.asarray(clusters))
+        source.samples[:] = [x._replace(facts={"cluster": v}) for x, v in zip(source.samples, values, strict=False)]
     plan = Plan([replace(source, exhaustive=stated.get("exhaustive", True))], in_order=True, white=stated.get("white"))
     if shapes == {()}:
         return _built(replace(plan, size=size or plan.size, color_table=colors.fitted_table()), workers=1)

@@ -123,6 +123,12 @@ def to_rgb(picture: Any, white: float | None, where: object) -> Image.Image:
     return picture.convert("RGB")
 
 
+def stretched(bands: np.ndarray) -> np.ndarray:
+    """An image of floats as 8-bit RGB: its first three bands, or its first in grey, each from black to white."""
+    shown = np.nan_to_num(bands[..., [0, 1, 2] if bands.shape[2] > 2 else [0, 0, 0]])
+    return ((shown - shown.min((0, 1))) / np.maximum(np.ptp(shown, (0, 1)), 1e-30) * 255).astype(np.uint8)
+
+
 def read_photograph(path: Path | BinaryIO, white: float | None = None) -> tuple[Image.Image, int]:
     """A photograph as a viewer shows it, and the EXIF orientation that turned it so."""
     with opened(path) as picture:

@@ -41,6 +41,7 @@ class Counts:
     present: np.ndarray  # (image, category): whether the image counts in that category's unions
     category: np.ndarray  # (concept): its category, as a column of `present`
     pixels: int  # in one mask
+    clusters: np.ndarray  # (image): the same for images that belong together, and so are drawn together
 
     @property
     def images(self) -> int:
@@ -53,6 +54,10 @@ class Counts:
     def totals(self, images: np.ndarray | None = None) -> Totals:
         """The sums in int64 over the images at these positions, or over all."""
         weights = np.ones(self.images, np.int64) if images is None else np.bincount(images, minlength=self.images)
+        return self.weighted(weights)
+
+    def weighted(self, weights: np.ndarray) -> Totals:
+        """The sums over the images, each of which counts so many times."""
         return Totals(
             weighted_sum(weights[None], self.intersections).reshape(self.units, -1),
             weighted_sum(self.present.T * weights, self.unit_areas).T,

@@ -2,7 +2,7 @@
 
 A mask is a set of bits, 64 pixels to a word. Each is also laid on the concepts of other images, drawn at random. Such a
 shuffle keeps where masks lie and how large they are. It breaks only the link between an image and its labels, so
-whatever a unit scores then is luck.
+whatever a unit scores then is luck. Copies of an image get the labels of one other image, so their luck repeats too.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,6 +12,7 @@ import numpy as np
 from numba.extending import intrinsic
 from scipy import sparse
 
+from dissectlib import sampling
 from dissectlib.counting.geometry import Geometry, Spans
 from dissectlib.counting.kernels import SparseMaps, compiled, inlined, popcount
 from dissectlib.counting.processes import Arrays, Processes
@@ -34,7 +35,12 @@ class PackedMasks(NamedTuple):
 
 
 def tally(
-    spool: Spool, thresholds: np.ndarray, masks: Callable[[], PackedMasks], geometry: Geometry, processes: Processes
+    spool: Spool,
+    thresholds: np.ndarray,
+    masks: Callable[[], PackedMasks],
+    clusters: np.ndarray,
+    geometry: Geometry,
+    processes: Processes,
 ) -> tuple[Counts, TopImages, Shuffled]:
     """Each process counts the blocks in its own spool, and each gets the whole result."""
     truth, pixels = masks(), geometry.rows.pixels * geometry.columns.pixels
@@ -44,7 +50,7 @@ def tally(
     top_masks = np.zeros((*top_images.shape, truth.bits.shape[1]), np.uint64)
     # (image, pairing), of which the first is the true one. All the layers of a set meet the same shuffles.
     rng = np.random.default_rng([images, SHUFFLES])
-    partners = np.stack([np.arange(images), *(rng.permutation(images) for _ in range(SHUFFLES))], axis=1)
+    partners = np.stack([np.arange(images), *(sampling.partners(clusters, rng) for _ in range(SHUFFLES))], axis=1)
     lucky = np.zeros((SHUFFLES, spool.units, concepts), np.int32 if images * pixels < 2**31 else np.int64)
 
     def count(start: int, stored: Spooled) -> Arrays:
@@ -74,7 +80,7 @@ def tally(
 
     shown = sparse_rows(np.diff(truth.starts), truth.concepts, truth.areas, width=concepts)
     matrices = joined("012", spool.units), shown, joined("345", spool.units * concepts)
-    counts = Counts(*matrices, truth.present, truth.category, pixels)
+    counts = Counts(*matrices, truth.present, truth.category, pixels, clusters)
     top = TopImages(top_images, top_peaks, top_masks.view(np.uint8))
     return counts, top, _shuffled_scores(counts, partners.T[1:], lucky, processes)
 
@@ -99,10 +105,10 @@ def _top_images(spool: Spool, count: int, processes: Processes) -> tuple[np.ndar
 
 def _shuffled_scores(counts: Counts, shuffles: np.ndarray, lucky: np.ndarray, processes: Processes) -> Shuffled:
     shape = len(shuffles), counts.units, counts.present.shape[1]
-    concept_areas = counts.concept_areas.sum(0, dtype=np.int64)
     best = Shuffled(np.zeros(shape, np.int32), np.zeros(shape))
     for shuffle, partners in enumerate(shuffles):
         unit_areas = weighted_sum(counts.present[partners].T.astype(np.int64), counts.unit_areas).T
+        concept_areas = weighted_sum(np.bincount(partners, minlength=counts.images)[None], counts.concept_areas)[0]
         shared = processes.combine(lucky[shuffle].astype(np.int64), "SUM")
         iou = Totals(shared, unit_areas, concept_areas).iou(counts.category)
         for category in np.unique(counts.category):

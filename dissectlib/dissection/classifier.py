@@ -93,11 +93,12 @@ def train(
     targets, classes = (given.to_numpy(), range(len(_JIGSAWS))) if jigsaw else pd.factorize(given, sort=True)
     if len(given) < 10 or len(classes) < 2:
         raise InputError(f"Training needs 10 labelled images in 2 classes, not {len(given)} in {len(classes)}.")
-    held, used = split_positions(len(given), len(given) // 5 / len(given), rng)
 
     splits = concepts.images["split"].to_numpy()[given.index]
     if "train" in splits and (tested := next((name for name in ("val", "test") if name in splits), "")):
         held, used = np.flatnonzero(splits == tested), np.flatnonzero(splits == "train")
+    else:
+        held, used = split_positions(concepts.marks[given.index], len(given) // 5 / len(given), rng)
     start = load_network(network).taking(concepts.bands)
     survey = Survey(replace(start, size=(size, size)) if size and not start.bands else start, concepts.image_size)
     names = tuple(map(str, classes))

@@ -87,7 +87,8 @@ def dissect(
         about["upsampling"] = upsampling
         sources.append(Source(layer.name, layer.shape, geometry, about, run.stored_maps(layer), run.key(layer)))
     processes = Processes(distributed)
-    task = np.array([int(cache.digest(list(map(run.task, run.layers)), upsampling, float(quantile))[:15], 16)])
+    shared = list(map(run.task, run.layers)), upsampling, float(quantile), run.concepts.marks.tolist()
+    task = np.array([int(cache.digest(*shared)[:15], 16)])
     if processes.combine(task, "MIN") != processes.combine(task, "MAX"):
         raise InputError("The processes differ in their weights, data, layers or settings. Give them all the same.")
     return dissect_sources(sources, run.concepts, quantile, processes, run)
@@ -102,6 +103,7 @@ def dissect_sources(
     shared: dict[str, Any] = {"quantile": float(quantile), "upsampling": "bilinear", "mask_size": [*concepts.mask_size]}
     shared["data"] = {"name": concepts.name, "origin": concepts.origin, "fingerprint": fingerprint}
     shared["data"] |= {"white": concepts.white, "bands": concepts.bands}
+    shared["independent_images"], together = len(set(concepts.marks)), cache.digest(concepts.marks.tolist())
     results: dict[Path, Dissection] = {}
     with ExitStack() as stack:
         folders, settings = {}, {}
@@ -109,7 +111,7 @@ def dissect_sources(
             settings[name] = shared | about | {"geometry": [[*axis[:4], *[1] * axis.bounded] for axis in geometry]}
             settings[name]["versions"] = {"dissectlib": __version__} | about.get("versions", {})
             temporary = stack.enter_context(cache.scratch()) / "result"
-            folders[name] = cache.location("results", key, float(quantile), geometry) if key else temporary
+            folders[name] = cache.location("results", key, float(quantile), geometry, together) if key else temporary
         for folder in sorted(set(folders.values())):
             stack.enter_context(cache.lock(folder.with_suffix(f".{processes.rank}")))
             with suppress(InputError):  # it is absent, or damaged
@@ -138,7 +140,7 @@ def _compute(
         _fill(spools, list(sources.values()), blocks[processes.rank :: processes.count], run)
         for folder, (layer, _, geometry, _, _, key) in sources.items():
             thresholds = spools[layer].thresholds(processes)
-            counted = thresholds, *tally(spools[layer], thresholds, masks, geometry, processes)
+            counted = thresholds, *tally(spools[layer], thresholds, masks, concepts.marks, geometry, processes)
             results[folder] = Dissection(
                 layer, concepts.categories, settings[layer], names, concepts.concepts, *counted
             )

@@ -28,11 +28,10 @@ from dissectlib.dissection import statistics
 from dissectlib.errors import InputError
 from dissectlib.labels import NETWORK_DISSECTION, label_table
 from dissectlib.outputs import Format
-from dissectlib.sampling import split_positions
+from dissectlib.sampling import cluster_order, split_positions
 
-STABLE, MARGIN = 0.95, 0.75  # chosen on ten halvings of real photographs, for labels that hold on the other half
 _MAX_DRAWS = 20_000
-FILE = Format("dissection.npz", 2)  # format 2 adds the shuffles
+FILE = Format("dissection.npz", 3)  # format 2 adds the shuffles, and 3 the clusters
 _MATRICES = {"areas": "unit_areas", "truths": "concept_areas", "overlaps": "intersections"}  # in the file; in Counts
 
 
@@ -115,12 +114,16 @@ class Dissection(Scores):
     def remarks(self, *, cut: float = CUT, rule: str = "per_category") -> list[str]:
         """Say in words what could mislead: counts that owe much to luck, saturated units, and images learnt on.
 
+        Where a count owes much to luck, the remark first says how many labels are reliable all the same.
+
         Args:
             cut: The IoU above which a unit is a detector, from 0 to 1.
             rule: "per_category" or "top_label", as for `detectors`.
         """
         found = self.summary(cut=cut, rule=rule)
         remarks = [statistics.verdict(found, self.shuffled, cut, rule) if self.shuffled else ""]
+        if remarks[0]:  # single labels may stand although the count does not
+            remarks[0] = f"{statistics.standing(self.assess(cut=cut), cut)} {remarks[0]}"
         if len(saturated := self._units.index[self._units["state"] == "saturated"]):
             remarks.append(
                 f"Saturated units: {len(saturated):,}, such as unit {saturated[0]}. Their threshold is their maximum, "
@@ -137,12 +140,11 @@ class Dissection(Scores):
             cut: The IoU above which a unit is a detector, from 0 to 1. With 0, every unit that has a label is listed.
 
         Returns:
-            The columns layer, unit, source, phrase and score.
+            The columns layer, unit, source, phrase and score, and `chosen_on`, which stands for these images.
         """
         table = self.detectors(cut=cut, rule="top_label").set_index("unit").sort_index()
-        return label_table(
-            self.layer, NETWORK_DISSECTION, table["label"].map(plain_names(self.concept_table)), table["iou"]
-        )
+        phrases = table["label"].map(plain_names(self.concept_table))
+        return label_table(self.layer, NETWORK_DISSECTION, phrases, table["iou"], self.counts.clusters)
 
     def top_images(self, unit: int) -> pd.DataFrame:
         """List the 15 images on which a unit peaks highest.
@@ -205,29 +207,37 @@ class Dissection(Scores):
         Args:
             seed: For the random draws.
             cut: The IoU above which a unit is a detector, from 0 to 1.
-            resamples: How often the images are drawn again, with replacement.
+            resamples: How often the images are drawn again, with replacement. A cluster of them is drawn as one.
             permutations: How often images and labels are paired at random for a unit whose q_value is a close call.
                 Clear cases get fewer, and a unit that stands out among very many gets more.
 
         Returns:
             By unit, its label and iou. From the resamples: `iou_low` and `iou_high` (the 5% and 95% points) and
             `stability` (the share of them that the label wins). From the random pairings: `chance` (the IoU that the
-            unit's best concept passes in 5% of them) and `q_value`. A label is `reliable` if its iou is above the cut,
-            iou_low above three quarters of the cut, stability above 0.95 and q_value below 0.1. `runner_up` is the
-            second best concept.
+            unit's best concept passes in 5% of them) and `q_value`. `runner_up` is the second best concept. A label is
+            `reliable` if its iou is above the cut, its stability above 0.96 and its q_value below 0.1, and if iou_low
+            is above three quarters of the cut, and half of the cut above the runner-up's IoU.
         """
         check_cut(cut)
         if seed < 0 or not all(20 <= draws <= _MAX_DRAWS for draws in (resamples, permutations)):
             raise InputError(f"Give a seed from 0, and resamples and permutations in the limits 20 to {_MAX_DRAWS:,}.")
-        table, best = best_concepts(self._iou, self._names), self._iou.argmax(1)
-        table = table.join(statistics.label_errors(self.counts, best, seed, resamples))
-        table["q_value"], luck = statistics.significance(
-            self.counts, self.shuffled, self._iou.max(1), seed, permutations
-        )
-        is_steady = (table["iou_low"] > MARGIN * cut) & (table["stability"] > STABLE)
-        table["reliable"] = (table["iou"] > cut) & is_steady & (table["q_value"] < statistics.FALSE_DISCOVERIES)
-        second = best_concepts(np.where(np.arange(len(self._names)) == best[:, None], 0, self._iou), self._names)
-        return table.assign(runner_up=second["label"], runner_up_iou=second["iou"], chance=luck)
+        if (draws := (seed, resamples, permutations)) not in self._assessed:
+            table, best = best_concepts(self._iou, self._names), self._iou.argmax(1)
+            table = table.join(statistics.label_errors(self.counts, best, seed, resamples))
+            table["q_value"], luck = statistics.significance(self.counts, self.shuffled, best, seed, permutations)
+            second = best_concepts(np.where(np.arange(len(self._names)) == best[:, None], 0, self._iou), self._names)
+            more = {"reliable": False, "runner_up": second["label"], "runner_up_iou": second["iou"], "chance": luck}
+            self._assessed[draws] = table.assign(**more)
+        return self._assessed[draws].assign(reliable=lambda table: self.reliability.passed(table, cut))
+
+    @property
+    def reliability(self) -> statistics.Reliability:
+        """The rule for a reliable label. Results of formats 1 and 2 keep the rule that they were reported with."""
+        return statistics.RELIABILITY if "independent_images" in self.settings else statistics.EARLIER_RELIABILITY
+
+    @cached_property
+    def _assessed(self) -> dict[tuple[int, ...], pd.DataFrame]:
+        return {}
 
     def held_out(self, *, seed: int = 0, chosen_on: float = 0.5) -> pd.DataFrame:
         """Choose the labels on some images, and score them on the others. The thresholds stay those of the whole set.
@@ -240,7 +250,7 @@ class Dissection(Scores):
             By unit: the label and its iou where it was chosen, its `held_out_iou`, and the `held_out_label` that the
             other images would have chosen.
         """
-        scored, chosen = split_positions(self.counts.images, 1 - chosen_on, seed)
+        scored, chosen = split_positions(self.counts.clusters, 1 - chosen_on, seed)
         return self._on_other_images(self.counts.iou(chosen), self.counts.iou(scored))
 
     def _on_other_images(self, chosen: np.ndarray, scored: np.ndarray) -> pd.DataFrame:
@@ -257,17 +267,18 @@ class Dissection(Scores):
             repeats: The number of draws at each size.
 
         Returns:
-            A row for each draw: images, detector_units, unique_detectors, and `same_label`, the share of the detectors
-            that get the same label on as many other images.
+            A row for each draw: images (as nearly as whole clusters allow), detector_units, unique_detectors, and
+            `same_label`, the share of the detectors that get the same label on as many other images.
         """
         check_cut(cut)
         counts, rng, rows = self.counts, np.random.default_rng(seed), []
         for images in sorted({max(1, counts.images >> halvings) for halvings in range(6)}):
             for repeat in range(repeats if images < counts.images else 1):
-                order = rng.permutation(counts.images)
-                iou, same_label = counts.iou(order[:images]), np.nan
-                if 2 * images <= counts.images:
-                    table = self._on_other_images(iou, counts.iou(order[images : 2 * images])).query("iou > @cut")
+                order, ends = cluster_order(counts.clusters, rng)
+                first, second = (ends[abs(ends - wanted).argmin()] for wanted in (images, 2 * images))
+                iou, same_label = counts.iou(order[:first]), np.nan
+                if 2 * images <= counts.images and second > first:
+                    table = self._on_other_images(iou, counts.iou(order[first:second])).query("iou > @cut")
                     same_label = (table["label"] == table["held_out_label"]).mean()
                 parts = (iou[:, counts.category == each] for each in np.unique(counts.category))
                 unique = sum(len(np.unique(part.argmax(1)[part.max(1) > cut])) for part in parts)
@@ -349,7 +360,7 @@ class Dissection(Scores):
 
 def write_result(folder: Path, result: Dissection) -> None:
     header = {name: getattr(result, name) for name in ("layer", "categories", "settings", "image_names")}
-    arrays = {"thresholds": result.thresholds, "present": result.counts.present}
+    arrays = {"thresholds": result.thresholds, "present": result.counts.present, "clusters": result.counts.clusters}
     arrays |= {"top_images": result.top.images, "top_peaks": result.top.peaks}
     arrays["top_masks"] = np.frombuffer(zlib.compress(result.top.bits.data, 1), np.uint8)
     if result.shuffled:
@@ -370,7 +381,10 @@ def read_result(folder: Path | str) -> tuple[Any, ...]:
             matrices[field].check_format()  # SciPy's own loops trust the indices
         category = np.array([header["categories"].index(name) for name in table["category"]])
         height, width = header["settings"]["mask_size"]
-        counts = Counts(**matrices, present=arrays["present"], category=category, pixels=height * width)
+        clusters = arrays.get("clusters", np.arange(len(arrays["present"])))
+        counts = Counts(
+            **matrices, present=arrays["present"], category=category, pixels=height * width, clusters=clusters
+        )
         masks = np.frombuffer(zlib.decompress(arrays["top_masks"].data), np.uint8).reshape(*images.shape, -1)
         shuffled = Shuffled(arrays["shuffled_concepts"], arrays["shuffled_iou"]) if "shuffled_iou" in arrays else None
         about = header["layer"], tuple(header["categories"]), header["settings"], tuple(header["image_names"]), table

@@ -3,7 +3,8 @@
 A p-value needs far more pairings than the tally's few real shuffles, so these are simulated from the masks' areas. Two
 masks of areas a ≤ b, placed at random on P pixels, share a·b/P pixels on average. Here they share all of a with a
 probability in proportion to b/P, and otherwise nothing, which is the widest spread that such a mean allows. Where the
-real shuffles score higher, as they do if the images are aligned, the simulation is raised to their level.
+real shuffles score higher, as they do if the images are aligned, the simulation is raised to their level. A cluster
+of images takes part as one image, with the mean of their areas.
 
 The thresholds stay fixed, so the saved counts are enough and no network runs. A concept that a unit never meets scores
 0 in every resample, so only the pairs that meet are summed, and the work does not grow with units × concepts.
@@ -19,6 +20,7 @@ from scipy import sparse
 from dissectlib.counting.kernels import compiled
 from dissectlib.counting.scores import Counts, Shuffled
 from dissectlib.loops import threaded, track
+from dissectlib.sampling import numbered
 
 COUNTS = ["detector_units", "unique_detectors"]
 FALSE_DISCOVERIES = 0.1
@@ -27,6 +29,31 @@ _CENTRE_BIAS = 2
 _FIRST_DRAWS = 199  # which settle most units
 _TOGETHER = 64  # units that share their random pairings, so that the processor can score many at once
 _ENTRIES = 1 << 22  # of the counts, and of the results, that one thread holds at a time
+
+
+class Reliability(NamedTuple):
+    """What a detector's label needs besides a small q-value. The last two are in multiples of the cut."""
+
+    stability: float
+    margin: float  # of iou_low over 0
+    lead: float | None  # of iou_low over the runner-up's IoU
+
+    def passed(self, table: pd.DataFrame, cut: float) -> pd.Series:
+        leads = self.lead is None or table["iou_low"] > table["runner_up_iou"] + self.lead * cut
+        is_steady = (table["iou_low"] > self.margin * cut) & (table["stability"] > self.stability) & leads
+        return (table["iou"] > cut) & is_steady & (table["q_value"] < FALSE_DISCOVERIES)
+
+
+# Chosen on halves of real photographs, for labels that hold on the other half.
+RELIABILITY, EARLIER_RELIABILITY = Reliability(0.96, 0.75, 0.5), Reliability(0.95, 0.75, None)
+
+
+def standing(assessed: pd.DataFrame, cut: float) -> str:
+    """How many labels are reliable, and how many more might be with more images."""
+    count = assessed["reliable"].sum()
+    more = ((assessed["iou"] > cut) & (assessed["q_value"] < FALSE_DISCOVERIES)).sum() - count
+    first = f"{count:,} labels are reliable." if count > 1 else f"{'One' if count else 'No'} label is reliable."
+    return first + f" More images would show whether {more:,} more hold, which beat chance already." * bool(more)
 
 
 def best_scores(shuffled: Shuffled) -> Iterator[dict[str, np.ndarray]]:
@@ -73,8 +100,8 @@ def verdict(found: pd.Series, shuffled: Shuffled, cut: float, rule: str) -> str:
     ]
     # The cut that one unit passes in an average shuffle. It is chosen without a look at the true scores.
     safe = np.ceil(100 * np.sort(shuffled.iou.max(2), axis=None)[-len(shuffled.iou)]) / 100
-    cure = f", or a cut of {safe:g}, which luck seldom passes" if cut < safe < 0.5 else ""
-    return " ".join([*doubts, f"More images of each concept would help{cure}."]) if doubts else ""
+    cure = f", and so would a cut of {safe:g}" if cut < safe < 0.5 else ""
+    return " ".join([*doubts, f"More images of each concept would leave less to luck{cure}."]) if doubts else ""
 
 
 class _Shown(NamedTuple):
@@ -111,7 +138,7 @@ def _best_iou(fired: np.ndarray, shown: _Shown, pairings: int, seed: int) -> np.
             for kind in range(len(unit_areas)):
                 if present[image, kind]:
                     for unit in range(units):
-                        unit_areas[kind, unit] += fired[place, unit]
+                        unit_areas[kind, unit] += fired[place, unit] * present[image, kind]
             for mask in range(np.uint64(starts[image]), np.uint64(starts[image + 1])):
                 state, pixel = draw(state, pixels)
                 area, concept = np.float32(areas[mask]), np.uint64(concepts[mask])
@@ -130,16 +157,22 @@ def _best_iou(fired: np.ndarray, shown: _Shown, pairings: int, seed: int) -> np.
     return best
 
 
-def significance(counts: Counts, shuffled: Shuffled | None, iou: np.ndarray, seed: int, pairings: int) -> tuple:
+def significance(counts: Counts, shuffled: Shuffled | None, labels: np.ndarray, seed: int, pairings: int) -> tuple:
     """Each unit's q-value, and the IoU that its best concept passes in 5% of the pairings.
 
-    p = (1 + the pairings that reach `iou`) / (1 + all pairings), and q is p with Benjamini and Hochberg's correction.
+    p = (1 + the pairings that reach its label's IoU) / (1 + all pairings), and q is p with Benjamini and Hochberg's
+    correction.
     """
     from scipy import stats  # which takes a second to load
 
-    masks, fired = counts.concept_areas, counts.unit_areas.tocsc()
-    totals = masks.sum(0, dtype=np.int64)
-    shown = _Shown(masks.indptr, masks.indices, masks.data, counts.present, counts.category, totals, counts.pixels)
+    clusters = numbered(counts.clusters)
+    weights = 1 / np.bincount(clusters)[clusters]
+    mean_of = sparse.csr_array((weights.astype(np.float32), (clusters, np.arange(counts.images))))
+    masks, fired = (mean_of @ each.astype(np.float32) for each in (counts.concept_areas, counts.unit_areas))
+    masks, fired, present = masks.sorted_indices(), fired.tocsc(), mean_of @ counts.present.astype(np.float32)
+    even = counts.weighted(weights)
+    iou = even.iou(counts.category)[np.arange(counts.units), labels]
+    shown = _Shown(masks.indptr, masks.indices, masks.data, present, counts.category, even.concept_areas, counts.pixels)
     real = shuffled.iou.max(2).mean(0) if shuffled else np.zeros(counts.units)
 
     sizes = np.diff(fired.indptr)
@@ -241,8 +274,9 @@ def resampled(counts: Counts, labels: np.ndarray, seed: int, resamples: int) -> 
     """The scores of one slice of the units at a time. `labels` gives a concept for each unit."""
     rng, concepts = np.random.default_rng(seed), len(counts.category)
     weights = np.empty((counts.images, resamples), np.uint8)  # how often each resample holds each image
+    count = (clusters := numbered(counts.clusters)).max() + 1
     for column in weights.T:
-        column[:] = np.bincount(rng.integers(counts.images, size=counts.images), minlength=counts.images)
+        column[:] = np.bincount(rng.integers(count, size=count), minlength=count)[clusters]
     shown, concept_areas = _by_column(counts.concept_areas), np.empty((concepts, resamples))
     for concept, sums in enumerate(concept_areas):
         _sum_column(shown, concept, weights, np.ones(counts.images, bool), sums)

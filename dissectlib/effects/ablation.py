@@ -253,8 +253,11 @@ def ablation_curve(
     if shows.sum() != len(given) or min(shows.sum(), (~shows).sum()) < 4 or repeats < 1:
         raise InputError("Give the positions of at least 4 images, so that 4 are left, and at least one repeat.")
     trial, chooses = Trial(network, concepts, device), np.zeros(len(concepts), bool)
-    for part in (np.flatnonzero(shows), np.flatnonzero(~shows)):
-        chooses[part[split_positions(len(part), 0.5, rng)[0]]] = True
+    with_class = np.isin(concepts.marks, concepts.marks[shows])  # a whole cluster, if any of its images shows it
+    for part in filter(len, (np.flatnonzero(with_class), np.flatnonzero(~with_class))):
+        chooses[part[split_positions(concepts.marks[part], 0.5, rng)[0]]] = True
+    if shows[chooses].all() or shows[~chooses].all():
+        raise InputError("The images without the class belong to too few clusters to be halved. Add others.")
     found, place = trial.layer(layer), output_number(output, trial.output_names(), trial.network.name)
     width, effects = found.shape[0], _effects(trial, found, place, 20, np.flatnonzero(shows & chooses))["effect"]
     ranks = [effects.rank(ascending=False, method="first").to_numpy() - 1]

@@ -1,25 +1,22 @@
 """Two groups of images, and the filters and concepts that go with each."""
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.facts import read_column
 from dissectlib.concepts.loading import reload_concepts
 from dissectlib.errors import InputError
 from dissectlib.lavise.explainer import top_pairs
 from dissectlib.lavise.words import as_word
 from dissectlib.maps.maps import Maps
 from dissectlib.sampling import wilson_interval
-from dissectlib.tables import read_table
 
-_IMAGE_COLUMNS = ("image", "file", "filename", "file_name", "file name", "id", "image_id", "name", "path")
 FALSE_DISCOVERIES = 0.05
 
 
@@ -43,7 +40,7 @@ def read_groups(
     """
     images, order = concepts.images, None
     if file:
-        values, where = _from_file(Path(file), concepts), str(file)
+        values, where = read_column(Path(file), "group", concepts, _whole(concepts)), str(file)
     elif "group" in images:
         values, where = images["group"], f"The group column of {concepts.name}"
     elif "captions" in images:
@@ -75,47 +72,11 @@ def two_groups(groups: pd.Series) -> pd.Series:
     return groups
 
 
-def _spelt(name: str) -> str:
-    name = unicodedata.normalize("NFC", name).lower().replace("\\", "/").removeprefix("./")
-    # Spreadsheets drop an id's leading zeros, and may add a decimal.
-    return str(int(match[1])) if (match := re.fullmatch(r"([0-9]{1,30})(?:[.,]0{1,2})?", name)) else name
-
-
-def _positions(concepts: ConceptSet) -> dict[str, set[int]]:
-    """Every name by which a user might know an image."""
-    known = defaultdict(set)
-    for position, row in enumerate(concepts.images.to_dict("records")):
-        file = PurePosixPath(row["file"])
-        for name in (row["name"], row["file"], file.name, file.stem, str(file.with_suffix("")), row.get("id", "")):
-            known[_spelt(name)].add(position)
-    return known
-
-
-def _from_file(path: Path, concepts: ConceptSet) -> pd.Series:
-    table = read_table(path, [_IMAGE_COLUMNS, "group"])
-    known = _positions(concepts)
-    # The file may well describe images that a limit or a subset has left out.
-    whole = known
+def _whole(concepts: ConceptSet) -> ConceptSet:
+    """A file of groups may well describe images that a limit or a subset has left out."""
     if "positions" in (origin := concepts.origin) or "limit" in origin.get("options", {}):
-        whole = _positions(reload_concepts({"data": origin["data"], "options": origin["options"] | {"limit": 0}}))
-    groups: dict[int, str] = {}
-    unknown = []
-    table["group"] = table["group"].str.normalize("NFC").str.lower()
-    for line, name, group in table[["image", "group"]].itertuples():
-        parts = _spelt(name).split("/")
-        key = next((tail for start in range(len(parts)) if (tail := "/".join(parts[start:])) and tail in whole), None)
-        if key is None:
-            unknown.append(f"{name!r} (line {line})")
-        elif len(whole[key]) > 1:
-            raise InputError(f"{path}, line {line}: {name!r} fits {len(whole[key])} images. Write it with its folder.")
-        elif group and any(groups.setdefault(position, group) != group for position in known.get(key, ())):
-            raise InputError(f"{path}, line {line}: {name!r} is in two groups. Keep one row.")
-    if unknown:
-        raise InputError(
-            f"{path} names {len(unknown)} images that {concepts.name} lacks: {', '.join(unknown[:3])}. "
-            f"Correct or remove them; its files are named like {concepts.images['file'].iloc[0]!r}."
-        )
-    return pd.Series(groups, dtype=object)
+        return reload_concepts({"data": origin["data"], "options": origin["options"] | {"limit": 0}})
+    return concepts
 
 
 def compare_groups(
@@ -135,7 +96,7 @@ def compare_groups(
         By unit, with the widest gap first: the `qualified` images, the first group's share of them (`ratio`), each
         group's rate, their `gap` with a 95% interval, the group that it `favours`, a `q_value`, and whether it is
         `reported`, which needs q < 0.05. In the `weighted_ratio`, each image counts by how far the filter exceeds its
-        threshold there; under the rule "top" it is the plain ratio.
+        threshold there; under the rule "top" it is the plain ratio. The interval and the test allow for clusters.
     """
     groups = two_groups(groups)
     part, first = maps.subset(groups.index), (groups.cat.codes == 0).to_numpy()
@@ -152,14 +113,13 @@ def compare_groups(
     sizes = np.array([[first.sum()], [(~first).sum()]])
     counts = np.array([qualified[first].sum(0), qualified[~first].sum(0)])
     rates, total = counts / sizes, counts.sum(0)
-    low, high = wilson_interval(rates, sizes, 0.95)
+    worth = 1 / _design_effect(qualified, 2 * part.concepts.clusters + first)  # of one image, in independent ones
+    low, high = wilson_interval(rates, sizes * worth, 0.95)
     gap = rates[0] - rates[1]
     # Fisher's test is the test of all permutations of the group labels.
-    exact = {
-        (a, b): stats.fisher_exact([[a, sizes[0, 0] - a], [b, sizes[1, 0] - b]]).pvalue
-        for a, b in set(zip(*counts, strict=True))
-    }
-    q_value = stats.false_discovery_control([exact[pair] for pair in zip(*counts, strict=True)])
+    tables = np.stack([counts * worth, (sizes - counts) * worth]).round().astype(int).T
+    distinct, places = np.unique(tables, axis=0, return_inverse=True)
+    q_value = stats.false_discovery_control(np.array([stats.fisher_exact(x).pvalue for x in distinct])[places.ravel()])
     table = {
         "qualified": total,
         "ratio": counts[0] / np.where(total, total, np.nan),
@@ -174,6 +134,13 @@ def compare_groups(
         "reported": (q_value < FALSE_DISCOVERIES) & (total >= min_images),
     }
     return pd.DataFrame(table).rename_axis("unit").iloc[np.argsort(-np.abs(gap), kind="stable")]
+
+
+def _design_effect(qualified: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """By filter, how many times as much its count varies as it would on independent images (Rao and Scott)."""
+    deviations = pd.DataFrame(qualified - qualified.mean(0))
+    within, between = (np.square(each).sum().to_numpy() for each in (deviations, deviations.groupby(clusters).sum()))
+    return np.where(between > within * (1 + 1e-9), between / np.maximum(within, 1e-30), 1)
 
 
 def match_word(word: str, labels: Collection[str]) -> str | None:

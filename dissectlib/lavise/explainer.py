@@ -191,11 +191,11 @@ class Explainer:
             options: Any keywords of `explain`.
 
         Returns:
-            The columns layer, unit, source, phrase and score.
+            The columns layer, unit, source, phrase and score, and `chosen_on`, which stands for these images.
         """
         names = self.explain(maps, **options).dropna(subset="word")
         phrases = names["words"].map(lambda each: ", ".join(each[:words]))
-        return label_table(maps.layer, source, phrases, names["share"])
+        return label_table(maps.layer, source, phrases, names["share"], maps.concepts.marks)
 
     def name_pairs(self, maps: Maps, method: str, units: np.ndarray, p: int, count: int) -> tuple[np.ndarray, ...]:
         """Pairs of a unit and a top image, with the rows of their nearest words in the vocabulary, and the cosines."""

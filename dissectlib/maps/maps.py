@@ -143,7 +143,7 @@ class Maps:
             share: The share of the images in the first part, from 0 to 1.
             seed: For the random split.
         """
-        first, second = split_positions(len(self), share, seed)
+        first, second = split_positions(self.concepts.marks, share, seed)
         return self.subset(first), self.subset(second)
 
     @cached_property

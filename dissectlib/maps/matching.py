@@ -13,6 +13,7 @@ from dissectlib.counting.scores import CUT
 from dissectlib.errors import InputError
 from dissectlib.loops import track
 from dissectlib.maps.maps import Maps, geometry_of, require_same_images
+from dissectlib.sampling import partners
 
 CHANGES = ("kept", "changed", "lost", "gained", "unclear")
 
@@ -37,6 +38,8 @@ def match_units(maps_a: Any, maps_b: Any) -> pd.DataFrame:
         [1, 2, 0]
     """
     true, lucky = _correlations(maps_a, maps_b)
+    if isinstance(maps_b, Maps) and len(set(marks := maps_b.concepts.marks)) < len(marks):
+        lucky, _ = _correlations(maps_a, maps_b.subset(partners(marks, np.random.default_rng(0))), checked=False)
     table = _best(true).assign(chance=pd.DataFrame(lucky).max(axis=1))
     table.insert(2, "mutual", (table["match"].map(_best(true.T)["match"]) == table.index).fillna(False).astype(bool))
     return table
@@ -86,9 +89,10 @@ def _best(correlations: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({"match": match, "correlation": best}).rename_axis("unit")
 
 
-def _correlations(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
+def _correlations(first: Any, second: Any, *, checked: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """(unit of the first, unit of the second): on the same images, and on images that are paired wrongly."""
-    _check(first, second)
+    if checked:
+        _check(first, second)
     count, sums = 0, [np.zeros(())] * 6
     for a, b in _cells(first, second):
         other, a, b = (each.reshape(-1, each.shape[-1]) for each in (np.roll(b, len(b) // 2, 0), a, b))

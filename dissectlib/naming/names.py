@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import linalg, special
 
 from dissectlib.errors import InputError
-from dissectlib.labels import LabelTables, read_labels, tidy
+from dissectlib.labels import LabelTables, chosen_on, read_labels, require_other_images, tidy
 from dissectlib.maps.maps import Maps
 from dissectlib.naming.encoder import SIGLIP, Encoder
 from dissectlib.networks.devices import Device
-from dissectlib.sampling import split_positions, unit_numbers
+from dissectlib.sampling import partners, split_positions, unit_numbers
 from dissectlib.tables import read_lines, read_table
 
 MIN_IMAGES, _HELD_OUT, _RUNNERS_UP = 20, 0.2, 4
@@ -93,11 +93,11 @@ def name_units(
     words, activations = np.array(read_vocabulary(vocabulary), object), _activations(maps)
     model = Encoder(encoder, device)
     phrases, images = model.phrases(list(words)), model.images(maps.concepts)
-    tested, chosen = split_positions(len(maps), _HELD_OUT, seed)
+    tested, chosen = split_positions(marks := maps.concepts.marks, _HELD_OUT, seed)
     score, values = (ridge, maps.peaks) if method == "ridge" else (soft_wpmi, activations)
     scores = score(values[chosen], images[chosen], phrases)
     best = np.array([_highest(row, 1 + _RUNNERS_UP) for row in scores])
-    held_out, chance = agreement(activations[tested], images[tested] @ phrases[best[:, 0]].T, seed)
+    held_out, chance = agreement(activations[tested], images[tested] @ phrases[best[:, 0]].T, marks[tested], seed)
     table = {
         "phrase": words[best[:, 0]],
         "score": scores[np.arange(len(best)), best[:, 0]].astype(float),
@@ -106,7 +106,8 @@ def name_units(
         "chance": chance.astype(float),
         "explained": held_out > np.maximum(chance, 0) + 1e-6,
     }
-    return pd.DataFrame(table).rename_axis("unit").assign(layer=maps.layer, source=method)
+    about = {"layer": maps.layer, "source": method, "chosen_on": chosen_on(marks), "encoder": model.name}
+    return pd.DataFrame(table).rename_axis("unit").assign(**about)
 
 
 def _highest(scores: np.ndarray, count: int) -> np.ndarray:
@@ -133,7 +134,7 @@ def search_units(
     """
     words, activations, model = read_vocabulary([phrase]), _activations(maps), Encoder(encoder, device)
     fits = model.images(maps.concepts) @ model.phrases(words).T
-    correlation, chance = agreement(activations, fits, seed, best_of_all=True)
+    correlation, chance = agreement(activations, fits, maps.concepts.marks, seed, best_of_all=True)
     top = np.argsort(-activations.T, axis=1, kind="stable")[:, :5].tolist()
     table = pd.DataFrame({"correlation": correlation.astype(float), "chance": float(chance)}).rename_axis("unit")
     table = table.assign(answers=correlation > chance + 1e-6, top_images=list(map(tuple, top)))
@@ -146,23 +147,34 @@ def score_labels(
     """Measure how well the phrases of any methods predict their units.
 
     Args:
-        maps: The `Maps` of the layer, on images that took no part in choosing the phrases.
+        maps: The `Maps` of the layer, on images that took no part in choosing the phrases. Labels that dissectlib made
+            know their images, and an overlap is refused.
         labels: Tables of labels, as for `read_labels`.
         encoder: The name or folder of a CLIP or SigLIP model on Hugging Face, which judges how a phrase fits an image.
         seed: For the chance level.
         device: A torch device for the encoder. By default, CUDA where there is one.
 
     Returns:
-        The labels of this layer, with `held_out` and `chance` as in `name_units`.
+        The labels of those units of this layer that every source names, and the number of such `units`. `held_out` and
+        `chance` are as in `name_units`. `own_judge` marks phrases that this very encoder chose, which it will favour.
+        So if the set has masks, `iou` is a second score: the unit's IoU with the concept of that name, or 0 for none.
     """
     table, activations, model = read_labels(labels), _activations(maps), Encoder(encoder, device)
     table = table[table["layer"].str.lower().isin(["", maps.layer.lower()])]
     if table.empty or "network" in table:
         raise InputError(f"The labels must be of one network, and some of them of the layer {maps.layer}.")
     unit_numbers(set(table["unit"]), maps.shape[1], maps.layer)
+    require_other_images(table, maps.concepts.marks)
+    if (table := table[table.groupby("unit")["source"].transform("nunique") == table["source"].nunique()]).empty:
+        raise InputError("No unit has a phrase from every source, so they cannot be compared. Score each on its own.")
     fits = model.images(maps.concepts) @ model.phrases(list(table["phrase"])).T
-    held_out, chance = agreement(activations[:, table["unit"]], fits, seed)
-    return table.assign(held_out=held_out.astype(float), chance=chance.astype(float))
+    held_out, chance = agreement(activations[:, table["unit"]], fits, maps.concepts.marks, seed)
+    scores = {"units": table["unit"].nunique(), "held_out": held_out.astype(float), "chance": chance.astype(float)}
+    scores["own_judge"] = table.get("encoder", "") == model.name
+    if set(maps.concepts.categories) - {"color"}:
+        iou = maps.dissection.iou.set_axis(maps.concepts.phrases, axis=1).T.groupby(level=0).max()
+        scores["iou"] = [iou[unit].get(phrase, 0.0) for unit, phrase in table[["unit", "phrase"]].to_numpy()]
+    return table.assign(**scores)
 
 
 def unit_length(rows: np.ndarray) -> np.ndarray:
@@ -194,7 +206,7 @@ def soft_wpmi(activations: np.ndarray, images: np.ndarray, phrases: np.ndarray) 
 
 
 def agreement(
-    activations: np.ndarray, fits: np.ndarray, seed: int, *, best_of_all: bool = False
+    activations: np.ndarray, fits: np.ndarray, clusters: np.ndarray, seed: int, *, best_of_all: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each column's correlation between two arrays (image, column), and what 1% of random pairings of the images pass.
 
@@ -204,6 +216,11 @@ def agreement(
         unit_length((each - each.mean(0)).T * (np.ptp(each, axis=0) > 0)[:, None]).T for each in (activations, fits)
     )
     first, second = (np.ascontiguousarray(each, np.float32) for each in np.broadcast_arrays(first, second))
-    rng = np.random.default_rng(seed)
-    lucky = np.array([np.einsum("iu,iu->u", first[rng.permutation(len(first))], second) for _ in range(_PAIRINGS)])
-    return np.einsum("iu,iu->u", first, second), np.quantile(lucky.max(1) if best_of_all else lucky, _LEVEL, axis=0)
+    rng, squares, lucky = np.random.default_rng(seed), first**2, np.empty((_PAIRINGS, first.shape[1]), np.float32)
+    for row in lucky:
+        # A shuffle of unequal clusters repeats some images, which changes a column's length.
+        times = np.bincount(others := partners(clusters, rng), minlength=len(first)).astype(np.float32)
+        lengths = np.sqrt(np.maximum(times @ squares - (times @ first) ** 2 / len(first), 1e-6))
+        row[:] = np.einsum("iu,iu->u", first[others], second) / lengths
+    chance = np.quantile(lucky.max(1) if best_of_all else lucky, _LEVEL, axis=0, method="higher")
+    return np.einsum("iu,iu->u", first, second), chance

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,6 +23,8 @@ _COLUMNS = [
     ("answer", "answer.answer"),
 ]
 _VERDICTS = dict.fromkeys(["yes", "y", "true", "1"], "yes") | dict.fromkeys(["no", "n", "false", "0"], "no")
+_AROUND = " \"'“”‘’„«».!"
+_NOTHING = {"none", "nothing", "nothing in common", "no idea", "don't know", "i don't know", "n/a", "no", "-", "?"}
 _STATUS = ("assignmentstatus", "status", "reject")  # where crowd platforms mark work that was not accepted
 SIMULATED = "simulated"  # how the name of a simulated rater starts
 
@@ -51,7 +54,8 @@ def read_answers(key: dict[str, Any], sources: Sequence[Given]) -> tuple[pd.Data
             name = people.pseudonym(rater, {row.item: row.seconds for row in own}, sheet.name)
             for row in own:
                 where = f"{sheet.name}, line {row.Index}"
-                answer = _VERDICTS.get(row.answer) if key["task"] == "verify" else row.answer
+                said = row.answer.strip(_AROUND) or row.answer
+                answer = _VERDICTS.get(said) if key["task"] == "verify" else "none" if said in _NOTHING else said
                 if row.item not in known:
                     problems.append(("foreign", name, f"{where}: the item is not of this study"))
                 elif row.reject or {tidy(row.assignmentstatus), tidy(row.status)} & {"rejected", "returned"}:
@@ -114,7 +118,7 @@ def _sheets(source: Given) -> Iterator[_Sheet]:
             raise InputError(f"{file} cannot be read as answers. Unpack it, save it as CSV, or move it away.")
         rows = _label_studio(file) if file.suffix.lower() == ".json" else read_table(file, _COLUMNS)
         # The rater's page puts the time into the name, which unlike the file's own survives an email.
-        stamp = re.search(r"answers-[a-z]{10}-([0-9a-z]{8,9})\b", file.name)
+        stamp = re.search(r"answers-[a-z]{10}-([0-9a-z]{8,9}?)(?![0-9a-z])", file.name)
         yield _Sheet(name, int(stamp[1], 36) / 1000 if stamp else file.stat().st_mtime, rows)
 
 
@@ -128,12 +132,15 @@ def _label_studio(path: Path) -> pd.DataFrame:
                     (answer,) = result["value"].get("choices") or result["value"]["text"]
                     # With one project for each rater, one account may have made them all.
                     rater = f"{by['id'] if isinstance(by, dict) else by} in {task.get('project', '')}"
-                    rows.append((f"of task {task.get('id')}", task["data"]["item"], rater, answer))
+                    # Two servers both have a user 1 and a project 1. An answer's moment tells their raters apart.
+                    made = annotation.get("created_at") or annotation.get("lead_time") or path.resolve()
+                    moment = str(zlib.crc32(str(made).encode()))
+                    rows.append((f"of task {task.get('id')}", task["data"]["item"], rater, answer, moment))
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError(f"{path} is no full export of Label Studio. Export the study as JSON, not JSON-MIN.") from None
-    return pd.DataFrame(rows, columns=["line", "item", "rater", "answer"]).set_index("line")
+    return pd.DataFrame(rows, columns=["line", "item", "rater", "answer", "seconds"]).set_index("line")
 
 
 def simulate_answers(study: Study, *, raters: int = 3, careless: int = 1, seed: int = 0) -> pd.DataFrame:

@@ -23,7 +23,7 @@ from dissectlib.concepts.conceptset import ConceptSet, plain
 from dissectlib.concepts.loading import Data
 from dissectlib.dissection.result import Dissection
 from dissectlib.errors import InputError
-from dissectlib.labels import COLUMNS, RATERS, LabelTables, as_list, one_spelling, read_labels, read_one, tidy
+from dissectlib.labels import COLUMNS, RATERS, LabelTables, chosen_on, one_spelling, read_each, read_labels, tidy
 from dissectlib.outputs import Format
 
 KEY = Format("key.json", 1)
@@ -111,6 +111,7 @@ def design(
         order = np.random.default_rng([seed, place]).permutation(len(table)).tolist()
         about = {"result": place, "network": result.settings["network"]["name"], "layer": result.layer}
         about, offered = about | {"weights": weights_mark(result)} | _first_round(own), set(own["unit"])
+        about["chosen_on"] = chosen_on(result.counts.clusters)
         if task == "verify" and labels:
             own = pd.concat([read_labels(result.labels(cut=0)), own])
         fired = result.top.peaks[:, 0] > table["threshold"].to_numpy()
@@ -202,7 +203,7 @@ def weights_mark(result: Dissection) -> str:
 
 def match_phrases(phrases: LabelTables, results: Sequence[Dissection], *, whole: bool = True) -> pd.DataFrame:
     """If the tables are to count `whole`, a row that concerns none of the results is refused."""
-    rows = [row for table in as_list(phrases) for row in _rows(read_one(table), results, whole)]
+    rows = [row for table in read_each(phrases) for row in _rows(table, results, whole)]
     table = pd.DataFrame(rows, columns=["result", *COLUMNS, "units_asked"])
     return table.assign(source=one_spelling(table["source"])).drop_duplicates(["result", "unit", "source", "phrase"])
 

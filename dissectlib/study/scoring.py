@@ -1,5 +1,6 @@
 """From answers to the paper's Table 3."""
 
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,13 +45,13 @@ def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged:
     """
     key = read_key(Path(folder))
     given, problems = read_answers(key, [answers] if isinstance(answers, pd.DataFrame | str | Path) else answers)
-    columns = ["item", "result", *_UNIT, "phrase", "sources", "catch", "weights", "asked", "described"]
+    columns = ["item", "result", *_UNIT, "phrase", "sources", "catch", "weights", "chosen_on", "asked", "described"]
     items = pd.DataFrame(key["items"]).reindex(columns=columns)
     is_namesake = items.groupby(["network", "layer"])["result"].transform("nunique") > 1
     items.loc[is_namesake, "network"] += " (result " + (items["result"][is_namesake] + 1).astype(str) + ")"
     rated = given.merge(items, on="item")
 
-    raters = _raters(rated, key["task"])
+    raters = _raters(rated, key["task"], items["catch"].notna().any())
     unchecked = raters.query("catch_items > 0 and catch_right == 0 and not flagged").index
     for name in unchecked:
         problems.loc[len(problems)] = "unchecked", name, "no catch item has its very name: read this rater's phrases"
@@ -58,52 +59,62 @@ def score(folder: str | Path, answers: Given | Sequence[Given], *, keep_flagged:
     if (counted := counted.astype({"unit": "Int64"})).empty:
         raise InputError("Only catch items and flagged raters' answers are left. Add raters, or keep the flagged ones.")
     if key["task"] == "describe":
-        table, phrases = _described(counted), _human_labels(counted)
+        table, phrases = _described(counted), _human_labels(counted, raters)
     else:
         table, phrases = _verified(counted), pd.DataFrame(columns=[*_UNIT, "source", "phrase", "score"])
     table, problems, phrases = (x.assign(simulated=bool(given["simulated"].any())) for x in (table, problems, phrases))
     return Scorecard(table, raters.reset_index(), problems, phrases)
 
 
-def _human_labels(answers: pd.DataFrame) -> pd.DataFrame:
-    """Each unit's commonest phrase, and the share of its raters who gave it. Those who saw nothing count too."""
+def _human_labels(answers: pd.DataFrame, raters: pd.DataFrame) -> pd.DataFrame:
+    """The commonest phrase of each unit that most raters describe, and the share of all its raters who gave it."""
     answers = answers.assign(units_asked=answers.groupby(["network", "layer"])["unit"].transform("nunique"))
-    answers["raters"] = answers.groupby(_UNIT)["answer"].transform("size")
-    named = answers[answers["answer"] != "none"].groupby(_UNIT)
-    table = named["answer"].agg(phrase=_commonest, score=lambda said: said.map(_gist).value_counts().max())
-    table["score"] /= named["raters"].first()
-    return table.join(named[["weights", "units_asked"]].first()).reset_index().assign(source=RATERS)
+    answers["care"], rows = answers["rater"].map(raters["catch_right"]), []
+    for unit, own in answers.groupby(_UNIT):
+        if 2 * len(named := own[own["answer"] != "none"]) > len(own):
+            named = named.assign(gist=_gists(named["answer"]), length=named["answer"].str.len())
+            # Of equally common phrases, that of the more careful raters wins, in its shortest form.
+            gist = named.groupby("gist")["care"].agg(["size", "sum"]).nlargest(1, ["size", "sum"]).index[0]
+            best = (forms := named[named["gist"] == gist]).sort_values(["length", "answer"]).iloc[0]
+            rows.append((*unit, best["answer"], len(forms) / len(own), *best[["weights", "chosen_on", "units_asked"]]))
+    columns = [*_UNIT, "phrase", "score", "weights", "chosen_on", "units_asked"]
+    return pd.DataFrame(rows, columns=columns).assign(source=RATERS)
 
 
-def _raters(rated: pd.DataFrame, task: str) -> pd.DataFrame:
+def _raters(rated: pd.DataFrame, task: str, has_catches: bool) -> pd.DataFrame:
     """By pseudonym: the answers, the files that they came from, and how the rater did on the catch items."""
-    catches = rated.dropna(subset="catch")
-    pairs = zip(catches["catch"], catches["answer"], strict=True)
-    right = [bool(re.search(rf"(?<!\w){re.escape(known)}", said)) for known, said in pairs]
-    gists = catches["answer"].where(catches["answer"] != "none").map(_gist, na_action="ignore")
-    tested = catches.assign(right=np.array(right, int), gist=gists).groupby("rater")
-    counts = tested["right"].agg(catch_items="size", catch_right="sum")
-    counts = counts.assign(said=tested["gist"].nunique(), shown=tested["catch"].nunique())
-    raters = rated.groupby("rater").agg(answers=("item", "size"), simulated=("simulated", "any"))
-    raters = raters.join(counts.reindex(raters.index, fill_value=0))
-    asked, got, said, shown = raters["catch_items"], raters["catch_right"], raters.pop("said"), raters.pop("shown")
-    if task == "verify":  # a coin must pass at most one time in twenty, where there are items enough for that
-        flagged = (3 * got < 2 * asked) | ((stats.binom.sf(got - 1, asked, 0.5) > 0.05) & (got < asked))
-    else:  # no list of synonyms is complete, but a careful rater gives different things different names
-        flagged = (3 * got < asked) & (2 * said <= shown)
-    return raters.assign(flagged=flagged, files=rated.groupby("rater")["file"].agg(lambda f: "; ".join(sorted(set(f)))))
+    rows = {}
+    for name, own in rated.groupby("rater"):
+        known, said = own["catch"].dropna(), own["answer"][own["catch"].notna()]
+        got = sum(bool(re.search(rf"(?<!\w){re.escape(a)}", b)) for a, b in zip(known, said, strict=True))
+        if known.empty:  # nothing shows that this rater took care
+            flagged = has_catches
+        elif task == "verify":  # a coin must pass at most one time in twenty, where there are items enough for that
+            flagged = 3 * got < 2 * len(known) or (stats.binom.sf(got - 1, len(known), 0.5) > 0.05 and got < len(known))
+        else:  # no list of synonyms is complete, but a careful rater gives different things different, real words
+            kinds = _gists(said[said != "none"]).nunique()
+            is_lazy = kinds < min(2, known.nunique()) or (not got and 2 * kinds <= known.nunique())
+            flagged = is_lazy or (not got and 2 * sum(bool(_english() & set(x.split())) for x in said) < len(said))
+        rows[name] = len(own), own["simulated"].any(), len(known), got, flagged, "; ".join(sorted(set(own["file"])))
+    columns = ["answers", "simulated", "catch_items", "catch_right", "flagged", "files"]
+    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("rater")
 
 
-def _gist(phrase: str) -> str:
-    """A phrase without articles, punctuation and the endings of plurals. It is compared, and never shown."""
-    words = [word for word in re.findall(r"\w+", phrase) if word not in ("a", "an", "the", "some")]
-    singulars = (re.sub(r"(?<=\w[^su])s$", "", word) for word in words)
-    return " ".join(re.sub(r"(?<=\w[^aeiou])ie$", "y", re.sub(r"(?<=[sxzho])e$", "", word)) for word in singulars)
+@functools.cache
+def _english() -> set[str]:
+    """The words of WordNet's names and definitions for ImageNet's classes, which timm carries."""
+    from timm.data import ImageNetInfo
+
+    return set(re.findall(r"[a-z]{3,}", " ".join(ImageNetInfo("imagenet-22k").label_descriptions(True)).lower()))
 
 
-def _commonest(phrases: pd.Series) -> str:
-    gists = phrases.map(_gist)
-    return min(phrases[gists.isin(gists.mode())], key=lambda phrase: (len(phrase), phrase))
+def _gists(phrases: pd.Series) -> pd.Series:
+    """Phrases without articles and punctuation. A plural becomes its singular, if someone has given that too."""
+    bare = phrases.map(lambda phrase: " ".join(re.findall(r"\b(?!(?:an?|the|some)\b)\w+", phrase)))
+    endings = ("$", "s"), ("(?<=[sxzho])$", "es"), ("y$", "ies")
+    forms = ((re.sub(*ending, each), each) for each in bare if len(each) > 2 for ending in endings)
+    singulars = {plural: each for plural, each in forms if plural != each}
+    return bare.map(lambda each: singulars.get(each, each))
 
 
 def _share(name: str, by_unit: pd.Series) -> dict[str, float]:

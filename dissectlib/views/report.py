@@ -19,7 +19,7 @@ import dissectlib as dl
 from dissectlib import cache, outputs
 from dissectlib.concepts.conceptset import plain
 from dissectlib.counting.scores import CUT, RULES
-from dissectlib.dissection.result import FILE, MARGIN, STABLE, write_result
+from dissectlib.dissection.result import FILE, write_result
 from dissectlib.dissection.statistics import FALSE_DISCOVERIES, best_scores
 from dissectlib.loops import threaded, track
 from dissectlib.tables import write_table
@@ -117,7 +117,7 @@ def _origins(results: Mapping[str, dl.Dissection]) -> list[tuple[list[str], dict
     origins: dict[str, tuple[list[str], dict[str, Any], bool]] = {}
     for name, result in results.items():
         keys = ("network", "quantile", "upsampling", "input_size", "changes", "versions", "device")
-        way = cache.digest([result.settings.get(key) for key in keys], bool(result.shuffled))
+        way = cache.digest([result.settings.get(key) for key in keys], bool(result.shuffled), result.reliability)
         origins.setdefault(way, ([], result.settings, bool(result.shuffled)))[0].append(name)
     return list(origins.values())
 
@@ -131,7 +131,6 @@ def _describe_set(result: dl.Dissection) -> dict[str, Any]:
             {"name": name, "shown": plain(name, category), "category": category, "share": share}
             for (name, category), share in zip(result.concept_table[["name", "category"]].values, shares, strict=True)
         ],
-        "reliable": {"margin": MARGIN, "stability": STABLE, "q": FALSE_DISCOVERIES},
     }
 
 
@@ -152,7 +151,8 @@ def _describe_layer(result: dl.Dissection, units: pd.DataFrame, names: pd.DataFr
         for each in (best_scores(result.shuffled) if result.shuffled else ())
     ]
     columns = units.reset_index().astype(object).where(pd.notna, None).to_dict("list")
-    return {"columns": columns, "rules": rules, "shuffles": shuffles, "quantile": result.settings["quantile"]}
+    reliable, quantile = result.reliability._asdict() | {"q": FALSE_DISCOVERIES}, result.settings["quantile"]
+    return {"columns": columns, "rules": rules, "shuffles": shuffles, "quantile": quantile, "reliable": reliable}
 
 
 def write_pictures(

@@ -90,7 +90,7 @@ def test_a_layout_is_read_with_no_recipe(layout, capsys):
     for name, content in files.items():
         (save if name.endswith(".png") else write)(Path("set", name), content)
     assert pixels(read()) == {"cat": LEFT}
-    assert "1 images, 1 concepts" in capsys.readouterr().err
+    assert "(1 concepts, 0 labels left out): 1 images" in capsys.readouterr().err
 
 
 def test_class_folders_under_splits_keep_their_own_names():

@@ -30,6 +30,7 @@ def test_chance_is_the_mean_of_the_same_shuffles_made_from_outside(maps, concept
 def test_counts_that_are_luck_are_called_so(maps, concepts):
     result = dl.dissect_maps(maps, concepts, quantile=0.05)
     assert "not clearly above chance" in repr(result)
+    assert result.remarks()[0].startswith("No label is reliable.")
     assert "More images" in result.remarks()[0]
     table = dl.compare({"noise": result})
     assert not table["beyond_chance"][0]
@@ -56,6 +57,7 @@ def test_in_aligned_images_position_alone_is_chance(tmp_path):
     result = dl.dissect_maps(maps, folder, quantile=0.02)
     assert result.by_chance()["detector_units"] == result.summary()["detector_units"] == 41
     assert list(np.flatnonzero(result.assess()["reliable"])) == [0]
+    assert result.remarks()[0].startswith("One label is reliable.")
 
 
 @pytest.mark.parametrize("noise", [0, 1], ids=["dead", "noisy"])
@@ -88,8 +90,9 @@ def test_the_report_shows_chance_at_any_cut_and_names_every_network(maps, result
     noise = dl.dissect_maps(maps, concepts, quantile=0.05)
     page.goto(views.write_report({"noise": noise, "second": result}, tmp_path / "out").as_uri())
     assert all(each.settings["network"]["name"] in page.inner_text("h1") for each in (noise, result))
-    assert f"noise: Its {noise.unique_detectors().sum()} unique detectors are not clearly" in page.inner_text(
-        "#remarks"
+    assert (
+        f"noise: No label is reliable. Its {noise.unique_detectors().sum()} unique detectors are not clearly"
+        in page.inner_text("#remarks")
     )
     for cut in (0.04, 0.07):
         page.fill("#cut", str(cut))

@@ -29,12 +29,11 @@ def test_the_bus_units_show_buses_and_matter(broden_mini, data):
 
 
 def test_reliable_labels_repeat_on_other_images(data):
-    """Each half is dissected on its own, in the ten halvings that took no part in choosing the rule."""
+    """Each half is dissected on its own, in halvings that took no part in choosing the rule."""
     maps, kept = dl.load_maps("resnet18.a1_in1k", data / "broden-mini", layer="layer4"), []
     for seed in range(10, 20):
-        halves = np.array_split(np.random.default_rng(seed).permutation(len(maps)), 2)
-        first, second = (maps.subset(half).dissection for half in halves)
+        first, second = (half.dissection for half in maps.split(share=0.5, seed=seed))
         table = first.assess().query("reliable")
         kept += list(table["label"] == second.units["label"][table.index])
-    assert np.mean(kept) >= 0.85
-    assert len(kept) >= 25 * 10
+    assert np.mean(kept) >= 0.9
+    assert sum(kept) >= 0.8 * 0.85 * 25 * 10  # four fifths of the least that held without the rule's lead

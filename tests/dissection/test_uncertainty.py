@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -106,14 +107,14 @@ def test_q_values_correct_the_share_of_pairings_that_score_as_high(noisy, monkey
     np.testing.assert_allclose(table["chance"], 0.475)
 
 
-def test_each_condition_of_a_reliable_label_counts(tmp_path, monkeypatch):
+def test_each_condition_of_a_reliable_label_counts(tmp_path):
     folder, maps = sets.dots(tmp_path / "set")
     result = dl.dissect_maps(maps, folder)
     assert result.assess()["reliable"].all()
-    for name, impossible in {"result.STABLE": 1.01, "statistics.FALSE_DISCOVERIES": 0.0001}.items():
-        with monkeypatch.context() as patch:
-            patch.setattr(f"dissectlib.dissection.{name}", impossible)
-            assert not result.assess()["reliable"].any()
+    good = {"iou": 0.1, "iou_low": 0.06, "stability": 1, "q_value": 0.01, "runner_up_iou": 0.01}
+    faults = [{}, {"iou": 0.04}, {"iou_low": 0.03, "runner_up_iou": 0}, {"stability": 0.96}, {"q_value": 0.1}]
+    table = pd.DataFrame([good | fault for fault in [*faults, {"runner_up_iou": 0.041}]])
+    assert list(result.reliability.passed(table, 0.04)) == [True] + [False] * 5
 
 
 @pytest.mark.parametrize("options", [{"resamples": 10**9}, {"permutations": 0}, {"cut": 4}])

@@ -30,7 +30,7 @@ def squares(tmp_path):
     ]
     facts = {"image": [f"{i}.png" for i in range(120)], "file": [f"day {i % 2}/{i:04}.JPG" for i in range(120)]}
     pd.DataFrame(facts | {"captions": captions}).to_csv(folder / "metadata.csv", index=False)
-    return dl.load_concepts(folder)
+    return dl.load_concepts(folder, find_copies=False)  # equal squares stand for different photographs
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ def test_captions_are_read_by_whole_words(squares):
     groups = lavise.read_groups(squares)
     assert list(groups.cat.categories) == ["man", "woman"]
     assert dict(groups[:4]) == {1: "man", 2: "man", 3: "man", 4: "woman"}
-    with pytest.raises(dl.InputError, match="two groups with images are needed, but there are 1: man"):
+    with pytest.raises(dl.InputError, match="two groups are needed, but there are 1: man"):
         lavise.read_groups(squares, second_words=["girl"])
 
 
@@ -67,7 +67,8 @@ def test_newcombes_own_example(tmp_path):
     images = np.zeros((150, 8, 8, 3))
     images[:56, :2, :2] = images[70:118, :2, :2] = 255
     folder = sets.write_broden(tmp_path / "set", {1: ("dot", "object")}, [{}] * 150, images=images)
-    maps = dl.load_maps(nets.wrapped(torch.nn.Sequential(torch.nn.AvgPool2d(2))), folder, layer="0", quantile=0.1)
+    concepts = dl.load_concepts(folder, find_copies=False)
+    maps = dl.load_maps(nets.wrapped(torch.nn.Sequential(torch.nn.AvgPool2d(2))), concepts, layer="0", quantile=0.1)
     row = lavise.compare_groups(maps, pd.Series(["a"] * 70 + ["b"] * 80, dtype="category")).loc[0]
     assert list(row[["gap", "gap_low", "gap_high"]]) == pytest.approx([0.2, 0.0524, 0.3339], abs=5e-5)
     row = lavise.compare_groups(maps, pd.Series(["a"] * 70 + ["b"] * 80).drop(range(12))).loc[0]

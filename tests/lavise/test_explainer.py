@@ -38,7 +38,7 @@ def test_the_balanced_loss_by_hand():
 
 def test_names_go_into_the_table_of_labels(explainer, probe):
     table = explainer.labels(probe, s=1, units=[0, 1, 23])
-    assert table.to_numpy().tolist() == [["2", 0, "LaViSE", "cherry", 1.0], ["2", 1, "LaViSE", "green tea", 1.0]]
+    assert table.to_numpy()[:, :5].tolist() == [["2", 0, "LaViSE", "cherry", 1.0], ["2", 1, "LaViSE", "green tea", 1.0]]
 
 
 def test_an_explainer_tells_rotated_units_from_the_layers_own(explainer, probe):

@@ -21,7 +21,7 @@ def test_a_shuffled_copy_is_matched_back(network, concepts):
     assert table["correlation"].min() > 0.9999 > table["chance"].max()
     with pytest.raises(dl.InputError, match="other images"):
         dl.match_units(first, second.subset(range(len(second))[::-1]))
-    with pytest.raises(dl.InputError, match="same two or more images"):
+    with pytest.raises(dl.InputError, match="over the same images"):
         dl.match_units(first, second[:3])
 
 

@@ -37,7 +37,7 @@ def test_held_out_images_take_no_part_in_the_choice(maps, seeing, monkeypatch):
 
 def test_about_one_unrelated_unit_in_a_hundred_beats_chance():
     rng = np.random.default_rng(0)
-    correlation, chance = agreement(rng.exponential(size=(60, 2000)) ** 3, rng.exponential(size=(60, 2000)), 0)
+    correlation, chance = agreement(*rng.exponential(size=(2, 60, 2000)) ** [[[3]], [[1]]], np.arange(60), 0)
     assert 0.003 < (correlation > chance).mean() < 0.025
 
 
@@ -131,3 +131,18 @@ def test_the_command_names_the_units_of_plain_photographs(maps, encoder, tmp_pat
 def test_directions_are_named_as_units_are(maps, seeing):
     swapped = dl.Directions(np.eye(4)[[2, 0]]).apply(maps)
     assert list(dl.name_units(swapped, vocabulary=WORDS, encoder=seeing)["phrase"]) == ["Blue", "red"]
+
+
+def test_labels_are_never_scored_on_the_images_that_chose_them(maps, seeing, tmp_path):
+    taught, held_out = maps.split(share=0.5)
+    names = dl.name_units(taught, vocabulary=WORDS, encoder=seeing)
+    names.to_csv(tmp_path / "names.csv")
+    dissected = dl.dissect_maps(taught, taught.concepts, quantile=0.1).labels(cut=0)
+    for labels in (names, tmp_path / "names.csv", dl.read_labels(names), dissected):
+        with pytest.raises(dl.InputError, match="chosen on 100 of these images"):
+            dl.score_labels(maps, labels, encoder=seeing)
+    mine = pd.DataFrame({"unit": [0, 1, 3], "phrase": "red", "source": "mine"})
+    table = dl.score_labels(held_out, [names, mine], encoder=seeing)
+    assert table[["unit", "units", "own_judge"]].to_numpy().tolist() == [[0, 2, 1], [1, 2, 1], [0, 2, 0], [1, 2, 0]]
+    with pytest.raises(dl.InputError, match="does not know the images"):
+        dl.score_labels(held_out, names.assign(chosen_on="ielsewhere"), encoder=seeing)

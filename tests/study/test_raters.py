@@ -1,5 +1,6 @@
 """Whose answer counts, and for which round and network."""
 
+import json
 import os
 
 import numpy as np
@@ -32,7 +33,7 @@ def careful(designed, rater, answer="yes"):
 def test_the_latest_save_counts_whenever_its_file_arrived(dots):
     designed = exported(dots, units=4)
     for moment, answer, arrived in ((1_800_000_000_000, "yes", 2), (1_800_000_060_000, "no", 1)):
-        path = f"round/answers/answers-{designed.id}-{np.base_repr(moment, 36).lower()}.csv"
+        path = f"round/answers/answers-{'b' * 10}-{np.base_repr(moment, 36).lower()}{'_second' * (arrived - 1)}.csv"
         careful(designed, "a", answer).to_csv(path)
         os.utime(path, (arrived, arrived))
     card = study.score("round", "round/answers")
@@ -108,3 +109,44 @@ def test_two_checkpoints_of_one_name_are_never_confused(concepts, tmp_path):
     assert set(zip(matched["result"], matched["phrase"], strict=True)) == {(0, "kind 1"), (1, "kind 0")}
     with pytest.raises(dl.InputError, match="other weights"):
         study.read_phrases(card.phrases.query("phrase == 'kind 0'"), results[1:])
+
+
+@pytest.mark.parametrize(
+    ("said", "expected"),
+    [
+        (["grass", "grass", "gray"], [["grass", 2 / 3]]),
+        (["plane", "plane", "plan"], [["plane", 2 / 3]]),
+        (["stripes", "stripes", "strip"], [["stripes", 2 / 3]]),
+        (["nose", "nose", "no"], [["nose", 2 / 3]]),
+        (["roof", "“None”", "nothing."], []),
+    ],
+)
+def test_phrases_are_counted_as_by_hand(dots, said, expected):
+    designed = exported(dots, task="describe", units=1)
+    card = study.score("round", [careful(designed, f"r{place}", phrase) for place, phrase in enumerate(said)])
+    assert card.phrases[["phrase", "score"]].to_numpy().tolist() == expected
+    assert card.table["described_units"].sum() == len(expected)
+
+
+def test_junk_and_an_unchecked_rater_are_left_out_and_a_coarse_describer_is_not(dots):
+    designed = exported(dots, task="describe", units=1)
+    good, is_catch = careful(designed, "good", "spot"), np.array(["catch" in item for item in designed.items])
+    junk, coarse = good.assign(rater="junk", answer=["asdf", "sdf", "jkl", "qwe", "zx"]), good.assign(rater="coarse")
+    coarse.loc[np.flatnonzero(is_catch)[1:], "answer"] = "speck"
+    for table in (good, junk, coarse, good[~is_catch].assign(rater="early")):
+        table.to_csv(f"round/answers/{table['rater'].iloc[0]}.csv")
+    card = study.score("round", "round/answers")
+    assert sorted(card.raters.query("flagged")["files"]) == ["early.csv", "junk.csv"]
+    assert card.phrases[["phrase", "score"]].to_numpy().tolist() == [["spot", 1]]
+
+
+def test_two_label_studio_servers_are_two_raters_and_a_second_export_is_none(dots, tmp_path):
+    designed = exported(dots, units=4)
+    for file, day in {"a": 1, "a again": 1, "b": 2}.items():
+        tasks = []
+        for place, (item, answer) in enumerate(careful(designed, "")[["item", "answer"]].to_numpy()):
+            made = {"completed_by": 1, "created_at": f"2026-01-0{day}T10:{place:02}"}
+            made["result"] = [{"value": {"choices": [answer]}}]
+            tasks.append({"project": 1, "data": {"item": item}, "annotations": [made]})
+        (tmp_path / f"round/answers/{file}.json").write_text(json.dumps(tasks))
+    assert sorted(study.score("round", "round/answers").raters["files"].str[0]) == ["a", "b"]

@@ -24,7 +24,7 @@ _Read = Callable[[Path, int, int], Iterator[tuple[str, np.ndarray]]]  # a file, 
 
 def yolo(root: InputPath, names: Listing, category: Category = "object", polygons: bool = False) -> Source:
     """`names` may be the set's data.yaml or obj.data, which also lists its images and says what its lines are."""
-    settings = _settings(names) if isinstance(names, Path) else {"names": names}
+    settings: dict[str, Any] = _settings(names) if isinstance(names, Path) else {"names": names}
     listed, files = settings["names"], settings.get("files", [])
     known = {int(index): name for index, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))}
 

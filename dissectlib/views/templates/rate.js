@@ -2,7 +2,7 @@
 const $ = (id) => document.getElementById(id);
 const { id, task, items } = JSON.parse($("data").textContent);
 let rater, answers, place, shownAt, kept = true;
-const shelf = (name) => `answers of ${name}`;
+const shelf = (name) => `answers of ${name?.toLowerCase()}`;
 
 function recall(storage, key) {
   try { return JSON.parse(window[storage].getItem(`${id} ${key}`)); } catch { return null; }
@@ -100,7 +100,7 @@ $("forward").onclick = () => move(1);
 if (task === "verify") for (const text of ["yes", "no"]) $(text).onclick = () => answer(text);
 else {
   $("describe").onsubmit = (event) => { event.preventDefault(); answer(typed()); };
-  $("phrase").oninput = () => answers[place] && keepTyped();
+  onpagehide = () => { answers[place] && keepTyped(); };  // a correction counts once it is left, and not letter by letter
 }
 
 // The later click of a pair would land on a screen that nobody has seen. Phones do not count taps, so those go by time.

@@ -6,7 +6,7 @@ for (const [place, layer] of data.layers.entries()) {
   const columns = Object.entries(layer.columns);
   layer.place = place;
   layer.units = layer.columns.unit.map((_, row) => {
-    const unit = { row };
+    const unit = { row, rule: layer.reliable };
     for (const [name, values] of columns) unit[name] = values[row];
     return unit;
   });
@@ -23,13 +23,13 @@ function detectors(of) {
   return of.rules[view.rule].filter((row) => row[2] > limit);
 }
 
-// As in dissection/uncertainty.py.
+// As in dissection/statistics.py.
 function isReliable(unit) {
-  const { margin, stability, q } = data.reliable;
-  return unit.stability > stability && unit.q_value < q && unit.iou > cut() && unit.iou_low > margin * cut();
+  const { margin, stability, lead, q } = unit.rule, leads = lead === null || unit.iou_low > unit.runner_up_iou + lead * cut();
+  return leads && unit.stability > stability && unit.q_value < q && unit.iou > cut() && unit.iou_low > margin * cut();
 }
 
-// The mean count of the shuffles, and what is clearly above it, as in dissection/chance.py.
+// The mean count of the shuffles, and what is clearly above it, as in dissection/statistics.py.
 function chance(of, kind) {
   if (!of.shuffles.length) return { text: "unknown" };
   const limit = cut(), counts = of.shuffles.map((shuffle) => shuffle[kind].filter((iou) => iou > limit).length);

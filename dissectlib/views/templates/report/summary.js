@@ -14,13 +14,16 @@ function count(of) {
   };
 }
 
-function remarksOn({ of, found: { length: found }, luck: { mean, text, level } }) {
+function remarksOn({ of, reliable, found: { length: found }, luck: { mean, text, level } }) {
   const saturated = of.units.filter((unit) => unit.state === "saturated").length;
-  const cure = "More images of each concept, or a higher cut, would help.";
+  const more = of.units.filter((unit) => unit.iou > cut() && unit.q_value < of.reliable.q).length - reliable;
+  const stands = (reliable > 1 ? `${reliable} labels are reliable.` : `${reliable ? "One" : "No"} label is reliable.`)
+    + (more ? ` More images would show whether ${more} more hold, which beat chance already.` : "");
+  const cure = "More images of each concept would leave less to luck, and so would a higher cut.";
   return [
     !of.shuffles.length && "This result was saved without shuffles. Dissect it again to get its chance level.",
-    found && found <= level && `Its ${found} unique detectors are not clearly above chance, which gives ${text}. ${cure}`,
-    found > level && mean >= found / 5 && `Its ${found} unique detectors are above chance, but luck alone gives ${text}. ${cure}`,
+    found && found <= level && `${stands} Its ${found} unique detectors are not clearly above chance, which gives ${text}. ${cure}`,
+    found > level && mean >= found / 5 && `${stands} Its ${found} unique detectors are above chance, but luck alone gives ${text}. ${cure}`,
     saturated && `Saturated units: ${saturated}. Their threshold is their maximum, so their masks are empty. Raise the quantile.`,
   ].filter(Boolean).map((remark) => make("p", {}, make("b", {}, `${of.name}: `), remark));
 }

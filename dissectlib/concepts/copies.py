@@ -1,0 +1,103 @@
+"""Finding the images of a set that are copies of each other, exact or near, from their pixels.
+
+A rough likeness, which one matrix product gives for all pairs, names each image's few candidates. A candidate is a
+copy if the two images' fine detail agrees all over, perhaps after one is mirrored, shifted, zoomed or turned a little.
+"""
+
+import numpy as np
+from PIL import Image
+from scipy import fft, ndimage, sparse
+
+from dissectlib.loops import threaded, track
+
+SIDE, _SHIFT, _CANDIDATES, _BLOCK = 32, 4, 3, 512  # a thumbnail's pixels, and by how many of them a copy may have moved
+_LIKENESS, _AGREEMENT = 0.5, 0.7  # the rough likeness and the agreement in detail that a copy has at least
+# Images with little detail, and those of a set in which any two agree in part, as digits do, agree well by accident.
+# They are copies only if they agree almost fully as they lie.
+_LITTLE_DETAIL, _USUAL_AGREEMENT, _FULL_AGREEMENT = 0.25, 0.27, 0.95
+_NUDGES = [zoom * np.exp(1j * angle) for zoom in (0.9, 1, 1.1) for angle in (-0.1, 0, 0.1)]  # factors on x + iy
+
+
+def thumbnail(picture: Image.Image) -> np.ndarray:
+    return np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BOX))
+
+
+def joined(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each of so many images, the earliest that it is linked to, directly or through others, by these pairs."""
+    links = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return earliest(sparse.csgraph.connected_components(links, directed=False)[1])
+
+
+def earliest(values: np.ndarray) -> np.ndarray:
+    """For each value, the first place at which it stands."""
+    _, firsts, kinds = np.unique(values, return_index=True, return_inverse=True)
+    return firsts[kinds]
+
+
+def find_copies(thumbnails: np.ndarray) -> np.ndarray:
+    """For each thumbnail (image, row, column, colour), the position of the first one that it belongs with."""
+    count, everyone = len(thumbnails), np.arange(len(thumbnails))
+    originals = earliest(thumbnails.reshape(count, -1).view(f"V{thumbnails[0].size}")[:, 0])
+    asking = np.unique(originals)
+    usual = thumbnails[asking].mean(0, np.float32)  # what all images share, as X-rays do, makes no two of them copies
+    rough = np.concatenate([_rough(thumbnails[at : at + _BLOCK] - usual) for at in range(0, count, _BLOCK)])
+    some = thumbnails[np.random.default_rng(0).choice(asking, (2, 512))] - usual
+    are_alike = np.median(_correlations(*_detail(some)).max((1, 2))) > _USUAL_AGREEMENT
+
+    def search(block: np.ndarray) -> np.ndarray:
+        likeness, rows, pairs = rough[block] @ rough.T, np.arange(len(block)), []
+        for row in np.flatnonzero(np.bincount(originals)[originals[block]] > 1):
+            likeness[row, originals == originals[block[row]]] = -1
+        best = block
+        for _ in range(_CANDIDATES):
+            likeness[rows, best] = -1
+            pairs.append(np.stack([block, best := likeness.argmax(1)])[:, likeness[rows, best] > _LIKENESS])
+        found = np.hstack(pairs)
+        for shared in (0 * usual, usual):
+            found = found[:, _agree(_detail(thumbnails[found] - shared), are_alike)]
+        return found
+
+    while len(asking):  # an image that has found copies may have more than its first candidates
+        blocks = np.array_split(asking, -(-len(asking) // _BLOCK))
+        first, second = np.hstack(list(track(threaded(search, blocks), "Finding copies", len(blocks))))
+        originals, asking = joined(count, np.r_[everyone, first], np.r_[originals, second]), np.unique(first)
+    return originals
+
+
+def _rough(pixels: np.ndarray) -> np.ndarray:
+    """Rows of length 1 that describe images by 8 × 8 squares, and that are the same for a mirrored image."""
+    squares = pixels.reshape(-1, 8, SIDE // 8, 8, SIDE // 8, 3).sum(2).sum(3)
+    squares -= squares.mean((1, 2), keepdims=True)
+    left, right = squares[:, :, :4], squares[:, :, :3:-1]
+    rows = np.stack([left + right, abs(left - right)], 1).reshape(-1, 8 * 8 * 3)
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-6)
+
+
+def _detail(pairs: np.ndarray) -> np.ndarray:
+    """The edges (2, pair, colour, row, column) of pairs of images. Faint ones count nearly as much as strong ones."""
+    blur, wide = (ndimage.gaussian_filter1d(np.eye(SIDE, dtype=np.float32), sigma) for sigma in (0.8, 2))
+    planes = np.ascontiguousarray(pairs.transpose(0, 1, 4, 2, 3))
+    inner = np.pad(np.ones((SIDE - 4, SIDE - 4), np.float32), 2)  # a shift brings a new border, often a black one
+    return np.tanh((blur @ planes @ blur.T - wide @ planes @ wide.T) / 4) * inner
+
+
+def _agree(detail: np.ndarray, are_alike: bool) -> np.ndarray:
+    (first, second), is_plain = detail, are_alike | (np.square(detail).mean((2, 3, 4)).min(0) < _LITTLE_DETAIL)
+    correlations = _correlations(first, second)
+    best = correlations.max((1, 2))
+    close = ~is_plain & (best > _AGREEMENT / 2) & (best <= _AGREEMENT)
+    centred = np.arange(SIDE) - (SIDE - 1) / 2
+    for nudge in _NUDGES:
+        places = (centred + 1j * centred[:, None]) * nudge
+        rows, columns = ((part + SIDE / 2).astype(int).clip(0, SIDE - 1) for part in (places.imag, places.real))
+        nudged = _correlations(first[close], second[close][..., rows, columns])
+        best[close] = np.maximum(best[close], nudged.max((1, 2)))
+    return np.where(is_plain, correlations[:, _SHIFT, _SHIFT] > _FULL_AGREEMENT, best > _AGREEMENT)
+
+
+def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(pair, shift down, shift across), with the second image mirrored or not, whichever is higher."""
+    spectra, shifts = fft.rfft2(np.stack([first, second, second[..., ::-1]])), np.arange(-_SHIFT, _SHIFT + 1)
+    products = fft.irfft2((spectra[0].conj() * spectra[1:]).sum(2))[:, :, shifts][..., shifts].max(0)
+    energy = np.square(first).sum((1, 2, 3)) * np.square(second).sum((1, 2, 3))
+    return products / (np.sqrt(energy) + 1e-6)[:, None, None]

@@ -1,0 +1,71 @@
+"""Images that belong together count as one in every statistic."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import dissectlib as dl
+from dissectlib import lavise
+from dissectlib.sampling import partners, split_positions
+from tests import nets
+from tests.sets import scene
+from tests.simulation import KINDS, UNITS, collection, findings
+
+RATES = {  # as the manual states them
+    "any q-value below 0.1": 0.1,
+    "any reliable label": 0.1,
+    "labels above their chance": 0.05,
+    "count beyond chance": 0.05,
+    "any filter reported": 0.05,
+    "units explained": 0.01,
+    "any unit answers": 0.01,
+}
+
+
+@pytest.mark.parametrize("runs", [1, pytest.param(6, marks=pytest.mark.slow)])
+def test_random_labels_give_no_more_findings_than_stated_and_a_planted_one_is_found(runs):
+    table = pd.DataFrame([findings(kind, 100 + seed) for kind in KINDS for seed in range(runs)])
+    assert table["planted detector found"].all()
+    for name, rate in RATES.items():
+        trials = len(table) * (1 if table[name].dtype == bool else UNITS)
+        assert table[name].mean() * trials <= stats.binom.ppf(0.999, trials, rate), name
+
+
+def test_iou_does_not_change_and_a_saved_result_keeps_its_clusters(tmp_path):
+    items = [(scene(number // 5, noise=number), number // 5 % 3) for number in range(40)]
+    maps = np.random.default_rng(0).random((8, 6, 4, 4)).repeat(5, 0)
+    sets = (dl.load_concepts(items, names=list("abc"), size=32, find_copies=each) for each in (True, False))
+    as_one, as_many = (dl.dissect_maps(maps, each, quantile=0.1) for each in sets)
+    assert as_one.iou.equals(as_many.iou)
+    one, many = (each.assess().eval("iou_high - iou_low").mean() for each in (as_one, as_many))
+    assert one > 1.5 * many
+    as_one.save(tmp_path)
+    assert dl.Dissection.load(tmp_path).assess().equals(as_one.assess())
+
+
+def test_copies_add_nothing_to_the_test_between_groups(network, concepts):
+    maps, groups = dl.load_maps(network, concepts, layer="second", quantile=0.02), np.arange(20) < 9
+    once, thrice = (maps.subset(np.arange(20).repeat(times)) for times in (1, 3))
+    expected = lavise.compare_groups(once, pd.Series(groups))[["gap", "gap_low", "gap_high", "q_value"]]
+    found = lavise.compare_groups(thrice, pd.Series(groups.repeat(3)))[expected.columns]
+    pd.testing.assert_frame_equal(found.sort_index(), expected.sort_index())
+
+
+def test_splits_and_shuffles_move_whole_clusters():
+    rng = np.random.default_rng(0)
+    clusters = rng.integers(30, size=100)
+    first, second = split_positions(clusters, 0.7, 0)
+    assert not set(clusters[first]) & set(clusters[second])
+    assert abs(len(first) - 70) <= 4
+    met = pd.Series(clusters[partners(clusters, rng)]).groupby(clusters)
+    assert (met.nunique() == 1).all()
+    assert sorted(met.first()) == sorted(set(clusters))
+    with pytest.raises(dl.InputError, match="cannot be split"):
+        split_positions(np.zeros(9), 0.5, 0)
+
+
+def test_training_holds_out_whole_clusters():
+    concepts, owners = collection("exact copies", np.random.default_rng(0), sources=20)
+    held = dl.train(nets.wrapped(nets.tiny()), concepts, pd.Series(owners % 2), epochs=1).held_out
+    assert np.isin(owners, owners[held]).sum() == len(held) > 0
