@@ -14,7 +14,7 @@ SIDE, _SHIFT, _CANDIDATES, _BLOCK = 32, 4, 3, 512  # a thumbnail's pixels, and b
 _LIKENESS, _AGREEMENT = 0.5, 0.7  # the rough likeness and the agreement in detail that a copy has at least
 # Images with little detail, and those of a set in which any two agree in part, as digits do, agree well by accident.
 # They are copies only if they agree almost fully as they lie.
-_LITTLE_DETAIL, _USUAL_AGREEMENT, _FULL_AGREEMENT = 0.25, 0.27, 0.95
+_LITTLE_DETAIL, _FULL_AGREEMENT = 0.25, 0.95
 _NUDGES = [zoom * np.exp(1j * angle) for zoom in (0.9, 1, 1.1) for angle in (-0.1, 0, 0.1)]  # factors on x + iy
 
 
@@ -41,8 +41,7 @@ def find_copies(thumbnails: np.ndarray) -> np.ndarray:
     asking = np.unique(originals)
     usual = thumbnails[asking].mean(0, np.float32)  # what all images share, as X-rays do, makes no two of them copies
     rough = np.concatenate([_rough(thumbnails[at : at + _BLOCK] - usual) for at in range(0, count, _BLOCK)])
-    some = thumbnails[np.random.default_rng(0).choice(asking, (2, 512))] - usual
-    are_alike = np.median(_correlations(*_detail(some)).max((1, 2))) > _USUAL_AGREEMENT
+    are_alike = _are_alike(thumbnails[np.random.default_rng(0).choice(asking, (2, 512))] - usual)
 
     def search(block: np.ndarray) -> np.ndarray:
         likeness, rows, pairs = rough[block] @ rough.T, np.arange(len(block)), []
@@ -79,6 +78,12 @@ def _detail(pairs: np.ndarray) -> np.ndarray:
     planes = np.ascontiguousarray(pairs.transpose(0, 1, 4, 2, 3))
     inner = np.pad(np.ones((SIDE - 4, SIDE - 4), np.float32), 2)  # a shift brings a new border, often a black one
     return np.tanh((blur @ planes @ blur.T - wide @ planes @ wide.T) / 4) * inner
+
+
+def _are_alike(pairs: np.ndarray) -> bool:
+    """Whether random pairs of a set agree more than photographs do, which is about 0.14, and often nearly as copies."""
+    agreement = _correlations(*_detail(pairs)).max((1, 2))
+    return bool(np.median(agreement) > 0.2 and np.mean((agreement > 0.45) & (agreement < _AGREEMENT)) > 0.035)
 
 
 def _agree(detail: np.ndarray, are_alike: bool) -> np.ndarray:
