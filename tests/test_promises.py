@@ -127,3 +127,15 @@ def test_what_format_2_stored_still_opens():
     assert result.summary()[recorded["name"]].tolist() == recorded["count"].tolist()
     weights = dl.Directions.load(STORED / "format-2").apply(np.eye(4)[..., None, None])[:][..., 0, 0]
     np.testing.assert_allclose(weights, np.loadtxt(STORED / "format-2" / "weights.csv", delimiter=","), atol=1e-4)
+
+
+@pytest.mark.parametrize("folder", ["format-1/result", "format-2", "format-3"])
+def test_a_stored_result_keeps_its_statistics(folder):
+    """Each table is what the release that wrote the result gave for it."""
+    recorded = pd.read_csv(STORED / "assessed" / f"{folder.partition('/')[0]}.csv", index_col="unit")
+    assessed = dl.Dissection.load(STORED / folder).assess()
+    pd.testing.assert_frame_equal(assessed[recorded.columns], recorded, check_dtype=False)
+
+
+def test_format_3_keeps_its_clusters():
+    assert list(np.bincount(pd.factorize(dl.Dissection.load(STORED / "format-3").counts.clusters)[0])) == [3] * 20

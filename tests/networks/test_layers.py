@@ -53,7 +53,7 @@ def test_default_layers(model, expected):
     [
         ("twise", "does not exist. The nearest valid names: twice"),
         ("idle", "never runs"),
-        ("twice", "runs 2 times .* 'twice#1' to 'twice#2'"),
+        ("twice", "runs 2 times. Choose one: 'twice#1' to 'twice#2'"),
         ("pair", r"returns 2 tensors.*'pair\[0\]'.*'pair\[1\]\[half\]'"),
     ],
 )
