@@ -1,55 +1,124 @@
-"""Naming units on real photographs: the figures of docs/results.md, and the cost."""
+"""Naming units on real photographs: the figures of docs/results.md, and the cost.
 
+Every setting was chosen with ResNet-18, on the first half of broden-mini.
+"""
+
+import shutil
+import subprocess
+import sys
 import tempfile
 from unittest import mock
 
 import numpy as np
 import pandas as pd
+import torch
 
 import dissectlib as dl
 from benchmarks.measuring import DATA, empty_cache, seconds
-from dissectlib.naming.encoder import SIGLIP, Encoder
-from dissectlib.naming.names import METHODS
+from benchmarks.targets import STAGES, bare_seconds, compile_loops
+from dissectlib.naming.vocabulary import read_vocabulary
+
+NETWORKS = ["resnet18.a1_in1k", "resnet50.a1_in1k", "hf:facebook/dinov2-small"]
+IRRELEVANT = {
+    "weekdays": "Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday",
+    "abstract nouns": "justice, freedom, democracy, irony, inflation, loyalty, entropy, nostalgia, ambition, doubt, "
+    "virtue, theory",
+    "radiology": "pneumonia, pneumothorax, pleural effusion, cardiomegaly, atelectasis, pulmonary edema, lung nodule, "
+    "emphysema, fibrosis, hernia, consolidation, rib fracture",
+    # These two took no part in choosing any setting.
+    "law": "subpoena, tort, alimony, probate, injunction, affidavit, perjury, easement, indictment, escrow",
+    "chemistry": "benzene, catalyst, isotope, titration, enzyme, polymer, valence, ester, molarity, alkane",
+}
 
 
-def naming(count=2_998):
-    """The settings were chosen on the first half of the images."""
-    network, concepts = dl.load_network(), dl.load_concepts(DATA / "broden-mini")
-    outputs, hidden = (dl.load_maps(network, concepts, layer=layer) for layer in ("fc", "layer4"))
-    reliable = hidden.dissection.assess().query("reliable").index
-    labels = hidden.dissection.labels().set_index("unit")["phrase"][reliable].str.lower().str.replace("_", " ")
-    rows = {}
-    for title, part in {
-        "first half": range(count // 2),
-        "second half": range(count // 2, count),
-        "all": range(count),
-    }.items():
-        for method in METHODS:
-            classes = dl.name_units(outputs.subset(part), vocabulary=network.classes, method=method)
-            names = dl.name_units(hidden.subset(part), vocabulary=concepts.phrases, method=method)
-            rows[title, method] = {
-                "outputs": (classes["phrase"].str.lower() == pd.Series(network.classes).str.lower()).mean(),
-                f"{len(labels)} reliable": (names["phrase"][reliable] == labels).mean(),
-                "explained": names["explained"].mean(),
-                "held_out": names["held_out"].mean(),
-            }
-    maps, lucky = hidden.subset(range(count)), []
-    embeddings = Encoder(SIGLIP).images(maps.concepts)
-    for seed in range(5):
-        with mock.patch.object(Encoder, "images", return_value=np.random.default_rng(seed).permutation(embeddings)):
-            lucky.append(dl.name_units(maps, vocabulary=concepts.phrases)["explained"].mean())
-    return f"\n{pd.DataFrame(rows).T.round(3)}\n  explained in five random pairings: {np.round(lucky, 3)} (target 0.05)"
+def naming():
+    """The share of a last layer's detectors that get the label which people's masks give them."""
+    concepts, rows = dl.load_concepts(DATA / "broden-mini"), {}
+    for model in NETWORKS:
+        maps = dl.load_maps(model, concepts)
+        assessed, labels = maps.dissection.assess(), maps.dissection.labels().set_index("unit")["phrase"].str.lower()
+        reliable, strong = assessed.query("reliable").index, assessed.query("iou > 0.08").index
+        parts = {"all": maps} | ({"second half": maps.subset(range(1_499, 2_998))} if model == NETWORKS[0] else {})
+        for title, part in parts.items():
+            for method in ("masks", "ridge", "soft-wpmi"):
+                names = dl.name_units(part, vocabulary=concepts.phrases, method=method)
+                right = [(names["phrase"][units] == labels[units]).mean() for units in (reliable, strong)]
+                explained = names["explained"].mean(), names["explained"][strong].mean()
+                rows[model, title, method] = len(reliable), right[0], len(strong), right[1], *explained
+    columns = ["reliable", "right", "above 0.08", "right", "explained", "explained above 0.08"]
+    return f"\n{pd.DataFrame(rows, columns).T.round(3).to_string()}"
+
+
+def irrelevant():
+    maps, rows = dl.load_maps(NETWORKS[0], DATA / "broden-mini"), {}
+    strong = maps.dissection.units["iou"] > 0.08
+    for title, words in ({name: text.split(", ") for name, text in IRRELEVANT.items()} | {"built-in": None}).items():
+        found = [dl.name_units(maps, vocabulary=words, method=each)["explained"] for each in ("masks", "whole-images")]
+        rows[title] = found[0].mean(), found[0][strong].mean(), found[1].mean()
+    return f" (target 0.02)\n{pd.DataFrame(rows, ['explained', 'above 0.08', 'from whole images']).T.round(3)}"
+
+
+def outputs():
+    """A classifier's outputs are units without cells, whose true names are their classes."""
+    maps, rows = dl.load_maps(network := dl.load_network(), DATA / "broden-mini", layer="fc"), {}
+    for title, part in {"the last 800": maps.subset(range(2_198, 2_998)), "all": maps}.items():
+        for method in ("whole-images", "ridge", "soft-wpmi"):
+            names = dl.name_units(part, vocabulary=network.classes, method=method)["phrase"]
+            rows[title, method] = (names.str.lower() == pd.Series(network.classes).str.lower()).mean()
+    return f"\n{pd.Series(rows).unstack().round(3)}"
+
+
+def findings():
+    """The paper's findings, with people's masks and with those that the encoder draws from its built-in phrases."""
+    concepts, rows = dl.load_concepts(DATA / "broden-mini"), {}
+    for title, each in {"people": concepts, "drawn": dl.draw_masks(concepts)}.items():
+        results = dl.dissect("resnet18.a1_in1k", each, layers=STAGES, keep_maps=STAGES)
+        results["rotated"] = dl.Rotation(512).apply(dl.load_maps("resnet18.a1_in1k", each), 1).dissection
+        results["untrained"] = dl.load_maps(dl.load_network(pretrained=False), each).dissection
+        rows |= {(title, name): result.summary().filter(like="detector") for name, result in results.items()}
+    return f"\n{pd.DataFrame(rows).T.to_string()}"
+
+
+def _encoder_seconds(concepts):
+    """A bare pass of the encoder at its best batch size. Each image costs the same, so a sample stands for them all."""
+    model, processor, _ = dl.Encoder(device="cpu").parts
+
+    def bare(count, batch):
+        with torch.inference_mode():
+            for start in range(0, count, batch):
+                images = [concepts.image(i).copy() for i in range(start, start + batch)]
+                model.get_image_features(**processor(images=images, return_tensors="pt"))
+
+    batch = min((4, 8, 16), key=lambda size: seconds(lambda: bare(16, size)))
+    return seconds(lambda: bare(96, batch)) * len(concepts) / 96
+
+
+def drawing():
+    """The whole command on 1,000 plain photographs, from a cache that holds only the phrases."""
+    with tempfile.TemporaryDirectory() as folder:
+        for path in (DATA / "actions40").rglob("*.jpg"):
+            shutil.copyfile(path, f"{folder}/{path.parent.name}-{path.name}")
+        concepts = dl.load_concepts(folder)
+        compile_loops(dl.load_network(), concepts)
+        command = ["dissect", "--model", NETWORKS[0], "--data", folder, "--draw-masks", "--out", f"{folder}/out"]
+        with empty_cache() as peak:
+            phrases = seconds(lambda: dl.Encoder().prompts(read_vocabulary(None).phrases))
+            before = _encoder_seconds(concepts)
+            taken = seconds(lambda: subprocess.run([sys.executable, "-m", "dissectlib", *command], check=True))
+        encoder, network = (before + _encoder_seconds(concepts)) / 2, bare_seconds(dl.load_network(), concepts)[0]
+    return (
+        f"{taken:.0f} s against bare passes of {encoder:.0f} and {network:.0f} s: {taken / (encoder + network):.2f} "
+        f"times (target 1.15); the phrases took {phrases:.0f} s, and the cache at most {peak.disk:.2f} GB"
+    )
 
 
 def phrases():
-    """2,048 units against 20,000 phrases on 3,000 images, from embeddings that are random and in the cache."""
-    import torch
-
+    """2,048 units without cells against 20,000 phrases on 3,000 images, from random embeddings in the cache."""
     rng, words = np.random.default_rng(0), [f"phrase {number}" for number in range(20_000)]
-    module = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Conv2d(3, 2_048, 1))
+    module = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Conv2d(3, 2_048, 1))
 
     def random(encoder, method, inputs):
-        return rng.normal(size=(len(next(iter(inputs.values()))), 768)) / 768**0.5
+        return np.float32(rng.normal(size=(len(next(iter(inputs.values()))), 1, 768)) / 768**0.5)
 
     parts = mock.MagicMock(), lambda images, **_: {"images": images}, lambda texts, **_: {"input_ids": texts}
     with empty_cache() as peak, tempfile.TemporaryDirectory() as folder:
@@ -58,10 +127,10 @@ def phrases():
         maps = dl.load_maps(
             dl.load_network(module, mean=0, std=1, size=32), dl.load_concepts("demo", count=3_000, size=32), layer="1"
         )
-        with mock.patch.object(Encoder, "_run", random), mock.patch.object(Encoder, "parts", parts):
-            Encoder(folder).images(maps.concepts), Encoder(folder).phrases(words)
-        taken = seconds(lambda: dl.name_units(maps, vocabulary=words, encoder=folder))
+        with mock.patch.object(dl.Encoder, "_run", random), mock.patch.object(dl.Encoder, "parts", parts):
+            dl.Encoder(folder).images(maps.concepts), dl.Encoder(folder).prompts(words + read_vocabulary(None).phrases)
+        taken = seconds(lambda: dl.name_units(maps, vocabulary=words, method="ridge", encoder=folder))
     return f"{taken:.1f} s (target 10) in {peak.memory:.2f} GB (target 2)"
 
 
-ALL = {function.__name__: function for function in (naming, phrases)}
+ALL = {function.__name__: function for function in (naming, irrelevant, outputs, findings, drawing, phrases)}

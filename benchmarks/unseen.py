@@ -11,7 +11,8 @@ from dissectlib.lavise.explainer import METHODS, pooled, top_pairs, true_labels
 from dissectlib.lavise.teaching import region_features
 from dissectlib.lavise.words import as_word
 from dissectlib.naming.encoder import SIGLIP, Encoder
-from dissectlib.naming.names import read_vocabulary, unit_length
+from dissectlib.naming.scores import unit_length
+from dissectlib.naming.vocabulary import read_vocabulary
 
 
 def _regression(inputs, targets, weights, queries):
@@ -60,7 +61,7 @@ def unseen(photographs=2_998):
         return _regression(features, vectors_of(list(names)), 1 / names.map(names.value_counts()).to_numpy(), queries)
 
     encoder, answers = Encoder(SIGLIP), explainer._head(torch.tensor(queries).float()).detach().numpy()  # noqa: SLF001
-    some = sorted({*labels, *map(as_word, [*read_vocabulary(None), *maps.run.network.classes])})
+    some = sorted({*labels, *map(as_word, [*read_vocabulary(None, built_in=314).phrases, *maps.run.network.classes])})
     small = lavise.load_words(vocabulary=some)
     linear = regressed(lambda each: words.vectors[list(map(words.row, each))])
     for each in (words, small, lavise.load_words(vocabulary=labels)):

@@ -25,6 +25,8 @@ from .maps.learning import learn_directions as learn_directions
 from .maps.maps import Maps as Maps, capture as capture, dissect_maps as dissect_maps, load_maps as load_maps
 from .maps.matching import match_units as match_units, unit_changes as unit_changes
 from .maps.rotation import Rotation as Rotation
+from .naming.drawing import draw_masks as draw_masks
+from .naming.encoder import Encoder as Encoder
 from .naming.names import name_units as name_units, score_labels as score_labels, search_units as search_units
 from .networks.loading import Network as Network, load_network as load_network
 from .networks.small import planted_network as planted_network, small_alexnet as small_alexnet

@@ -25,6 +25,7 @@ def dissect(
     loading: dict[str, Any],
     method: dict[str, Any],
     cut: float = 0.04,
+    draw_masks: bool = False,
     name: bool = False,
     vocabulary: Path | None = None,
     encoder: str = "",
@@ -37,11 +38,13 @@ def dissect(
         data: demo, broden, broden-227, coco, a folder, a zip or a recipe.
         out: The folder for the report.
         cut: The IoU above which a unit is a detector.
-        name: Whether to name the units with an image-text encoder too.
-        vocabulary: A file of phrases to name them with, one on each line. It implies --name.
-        encoder: A CLIP or SigLIP model, by name or folder. It implies --name.
+        draw_masks: Whether an image-text encoder draws the masks, in place of the set's own. Plain photographs will do.
+        name: Whether to name the units with that encoder too, and to test each name on other images.
+        vocabulary: A file of phrases for either, one on each line. Given alone, it implies --name.
+        encoder: A SigLIP model, or for names also CLIP, by name or folder. Given alone, it implies --name.
     """
     from dissectlib.counting.scores import check_cut
+    from dissectlib.dissection.run import Run
     from dissectlib.naming import names as naming
     from dissectlib.views.report import check_folder
 
@@ -53,9 +56,12 @@ def dissect(
         method["distributed"] = True
     seed, device = network.get("seed", 0), method.get("device")
     words: dict[str, Any] = {"vocabulary": vocabulary, "encoder": encoder or naming.SIGLIP, "device": device}
-    if named := chosen * bool(name or vocabulary or encoder):  # a fault in the words shows before the long run
-        naming.require_images(len(concepts), concepts.name)
-        naming.Encoder(words["encoder"], device).phrases(naming.read_vocabulary(vocabulary))
+    if named := chosen * bool(name or ((vocabulary or encoder) and not draw_masks)):
+        naming.require_images(len(concepts), concepts.name)  # a fault in the words shows before the long run
+        naming.Encoder(words["encoder"], device=device).prompts(naming.read_vocabulary(vocabulary).phrases)
+    if draw_masks:  # and so does a fault in the network
+        Run(loaded, concepts, chosen, device)
+        concepts = dl.draw_masks(concepts, classes=loaded.hints.own_classes, **words)
     results = dl.dissect(loaded, concepts, keep_maps=named, **method)
     if method.get("distributed"):
         from torch import distributed
@@ -73,7 +79,7 @@ def dissect(
         luck = "{:.0f} units and {:.0f} concepts".format(*result.by_chance(cut=cut))
         say(f"{layer}: {detectors} of {units} units detect {unique} concepts (by chance: {luck})")
         if named:
-            say(f"  {names[layer]['explained'].sum()} units have a name (by chance: {units / 100:.0f})")
+            say(f"  {names[layer]['explained'].sum()} units have a name (by chance: at most {units / 100:.0f})")
         for remark in result.remarks(cut=cut):
             say(f"  {remark}")
     for concept, share, quantile in result.out_of_reach(cut=cut)[["share", "quantile"]].itertuples():

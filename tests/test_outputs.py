@@ -235,7 +235,7 @@ def test_small_numbers_survive_in_a_notebooks_table(tmp_path):
 
 def test_a_busy_store_of_embeddings_is_kept(monkeypatch):
     def vectors():
-        return encoder.stored_vectors("kind", ["a"], lambda positions: np.ones((1, 2)), "")
+        return list(encoder.stored_arrays("kind", ["a"], lambda positions: np.ones((1, 2)), ""))
 
     vectors()
     monkeypatch.setattr(encoder, "_PATIENCE", 0)

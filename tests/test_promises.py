@@ -15,7 +15,7 @@ from dissectlib import lavise, study, views
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored"
-CONSTRUCTED = ("dl.Directions", "dl.Rotation", "views.Outputs")  # the classes that users call
+CONSTRUCTED = ("dl.Directions", "dl.Encoder", "dl.Rotation", "views.Outputs")  # the classes that users call
 
 # Members that the library's modules share among themselves. The manual does not list them, and nothing is promised.
 SHARED = {
@@ -44,6 +44,7 @@ SHARED = {
         "thresholds",
         "top",
     },
+    dl.Encoder: {"has_patches", "images", "parts", "phrases", "require_patches"},
     dl.Maps: {"changes", "identity", "key", "means", "peaks", "run", "thresholds"},
     dl.Network: {"bands", "taking", "batch", "fingerprint", "hints", "origin", "run"},
     lavise.Explainer: {"name_pairs"},

@@ -18,6 +18,7 @@ from dissectlib.concepts.broden import read_broden
 from dissectlib.concepts.building import Plan, write_set
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.demo import demo_folder
+from dissectlib.concepts.drawn import with_drawn_masks
 from dissectlib.concepts.formats.dataset import dataset
 from dissectlib.concepts.layouts import cluster_table, recognise
 from dissectlib.concepts.pictures import is_visible
@@ -235,6 +236,8 @@ def find_photographs(record: dict[str, Any], names: Sequence[str], given: Data |
             if not (is_earlier and Path(given or origin["data"]).is_dir()):
                 raise
             concepts = load_concepts(given or origin["data"], format="photographs", size=origin["options"]["size"])
+    if "drawn" in origin and len(concepts) == len(origin["patches"]):
+        concepts = with_drawn_masks(concepts, origin["drawn"], origin["patches"])
     if is_earlier and concepts.fingerprint() != record["fingerprint"]:
         with suppress(KeyError):
             concepts = concepts.subset(_by_names(concepts, names))

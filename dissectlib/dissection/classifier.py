@@ -102,7 +102,7 @@ def train(
     start = load_network(network).taking(concepts.bands)
     survey = Survey(replace(start, size=(size, size)) if size and not start.bands else start, concepts.image_size)
     names = tuple(map(str, classes))
-    hints = replace(start.hints, classes=names, gives_logits=True)
+    hints = replace(start.hints, classes=names, own_classes=names, gives_logits=True)
     student = replace(start, module=_with_head(survey, len(names), seed), size=survey.size, hints=hints, origin=None)
     still = _freeze(student.module, survey.resolve(frozen, placed=False)[0].tap.module) if frozen else []
     chosen, place = concepts.subset(given.index), choose_device(device)

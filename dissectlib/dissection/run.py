@@ -40,13 +40,14 @@ class Run:
         if stray := self.keep - {layer.name for layer in self.layers}:
             raise InputError(f"keep_maps names {min(stray)!r}, which is not among the layers. Add it to them.")
         self.data_fingerprint, self.network_fingerprint = self.concepts.fingerprint(), self.survey.fingerprint
+        self._images = cache.digest(self.concepts.image_digests(), self.concepts.white)
 
     def task(self, layer: Layer) -> str:
-        """A digest of what one layer's maps depend on, which is the same on every machine."""
+        """A digest of one layer and the set, which is the same on every machine."""
         return cache.digest(self.network_fingerprint, self.survey.key(), self.data_fingerprint, layer.tap, layer.layout)
 
     def key(self, layer: Layer) -> str:
-        """The name of one layer's maps in the cache, which also covers what the layer was seen to do."""
+        """Names what follows from a layer's maps and the masks. It also covers what the layer was seen to do."""
         return cache.digest(self.task(layer), layer.behaviour)
 
     def about(self, layer: Layer) -> dict[str, Any]:
@@ -113,8 +114,9 @@ class Run:
         return np.stack(list(map(self.concepts.pixels, block)))
 
     def maps_file(self, layer: Layer) -> Path:
-        """Where the cache keeps a layer's whole maps, if anyone has asked for them."""
-        return cache.location("maps", self.key(layer)).with_suffix(".npy")
+        """Where the cache keeps a layer's whole maps, if anyone has asked for them. They do not depend on masks."""
+        key = self.network_fingerprint, self.survey.key(), self._images, layer.tap, layer.layout, layer.behaviour
+        return cache.location("maps", key).with_suffix(".npy")
 
     def stored_maps(self, layer: Layer) -> np.memmap | None:
         try:

@@ -1,5 +1,6 @@
 """An image-text encoder, which gives a photograph and a phrase that describes it nearly the same vector."""
 
+import io
 import json
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from torch.nn import functional
 
 from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
@@ -25,15 +27,20 @@ _BATCH, _PATIENCE = 16, 60  # vectors; seconds to wait for another process
 
 
 class Encoder:
-    """A CLIP or SigLIP model, by name or folder. Its weights are loaded only for what the cache lacks."""
+    """An image-text encoder. Its weights are loaded only for the vectors that the cache lacks.
 
-    def __init__(self, source: str | Path, device: Device = None) -> None:
+    Args:
+        source: The name or folder of a SigLIP or CLIP model on Hugging Face.
+        device: A torch device. By default, CUDA where there is one.
+    """
+
+    def __init__(self, source: str | Path = SIGLIP, *, device: Device = None) -> None:
         self.name, self._device = str(source).removeprefix("hf:"), choose_device(device)
         if (folder := Path(self.name)).is_dir():
-            self._identity = [cache.file_digest(path) for path in sorted(folder.iterdir()) if path.is_file()]
+            self.identity = [cache.file_digest(path) for path in sorted(folder.iterdir()) if path.is_file()]
         else:
             folder = self._snapshot()
-            self._identity = [self.name, folder.name]
+            self.identity = [self.name, folder.name]
         try:
             self._kind = json.loads((folder / "config.json").read_bytes())["model_type"]
         except (OSError, ValueError, KeyError, TypeError):
@@ -41,19 +48,51 @@ class Encoder:
         if self._kind not in _KINDS:
             raise InputError(f"{self.name} is a {self._kind} model. The encoder must be a CLIP or SigLIP model.")
 
+    @property
+    def has_patches(self) -> bool:
+        """Only SigLIP's patches have been shown to find the objects in them. Other kinds pool theirs in other ways."""
+        return self._kind == "siglip"
+
+    def require_patches(self) -> None:
+        if not self.has_patches:
+            raise InputError(
+                f"{self.name} is a {self._kind} model, whose patches we have not verified. It can name units from "
+                f"whole images, but to draw masks, give a SigLIP model such as {SIGLIP}."
+            )
+
     def images(self, concepts: ConceptSet) -> np.ndarray:
         """(image, dimension), each of length 1."""
+        return np.array([rows[0].copy() for rows in self.embeddings(concepts)])
+
+    def embeddings(self, concepts: ConceptSet) -> Iterator[np.ndarray]:
+        """Give an array (vector, dimension) for each image in turn. Each vector has length 1.
+
+        The first is the whole image's. With SigLIP, those of its patches follow, row by row.
+
+        Args:
+            concepts: A `ConceptSet` of photographs.
+        """
         if concepts.bands:
             raise InputError(f"{concepts.name} holds float tensors, but the encoder needs photographs.")
-        side = max(concepts.image_size)
 
         def embed(positions: list[int]) -> np.ndarray:
-            # Squashed to a square, or CLIP's processor would cut off the sides that the network sees.
-            images = [np.array(Image.fromarray(concepts.image(i)).resize((side, side))) for i in positions]
-            inputs = self.parts[1](images=images, input_data_format="channels_last", return_tensors="pt")
-            return self._run("get_image_features", inputs)
+            model, processor, _ = self.parts
+            # Squashed to a square, or the processor could cut off the sides that the network sees.
+            side = getattr(model.config.vision_config, "image_size", None)
+            whole = {"size": {"height": side, "width": side}, "do_center_crop": False} if side else {}
+            images = [Image.fromarray(concepts.image(position)) for position in positions]
+            return self._run("get_image_features", processor(images=images, return_tensors="pt", **whole)).astype("<f2")
 
-        return stored_vectors([self._identity, "images"], concepts.image_digests(), embed, "Embedding images")
+        rows = stored_arrays([self.identity, "patches"], concepts.image_digests(), embed, "Embedding images")
+        return (each.astype(np.float32) for each in rows)
+
+    def prompts(self, phrases: Sequence[str]) -> np.ndarray:
+        """Give the vectors (phrase, dimension) of "a photo of PHRASE", which is like the captions that it learnt from.
+
+        Args:
+            phrases: Any words, such as "a wet road".
+        """
+        return self.phrases([f"a photo of {phrase}" for phrase in phrases])
 
     def phrases(self, phrases: Sequence[str]) -> np.ndarray:
         """(phrase, dimension), each of length 1."""
@@ -65,20 +104,25 @@ class Encoder:
             padding = "longest" if self._kind == "clip" else "max_length"
             room = {"truncation": True, "max_length": model.config.text_config.max_position_embeddings}
             inputs = tokenizer([phrases[i] for i in positions], padding=padding, return_tensors="pt", **room)
-            return self._run("get_text_features", {"input_ids": inputs["input_ids"]})
+            return self._run("get_text_features", {"input_ids": inputs["input_ids"]})[:, 0]
 
-        return stored_vectors([self._identity, "phrases"], phrases, embed, "Embedding phrases")
+        return np.array(list(stored_arrays([self.identity, "texts"], phrases, embed, "Embedding phrases")))
 
     @property
     def parts(self) -> tuple[Any, Any, Any]:
         """The model, its image processor and its tokenizer."""
         with self._fetching():
-            return _load(self.name, self._kind, self._device, tuple(self._identity))
+            return _load(self.name, self._kind, self._device, tuple(self.identity))
 
     def _run(self, method: str, inputs: Any) -> np.ndarray:
-        with torch.no_grad(), full_precision():
-            found = getattr(self.parts[0], method)(**{name: each.to(self._device) for name, each in inputs.items()})
-        return torch.nn.functional.normalize(getattr(found, "pooler_output", found)).cpu().numpy()
+        """(input, vector, dimension)"""
+        model = self.parts[0]
+        with torch.inference_mode(), full_precision():
+            found = getattr(model, method)(**{name: each.to(self._device) for name, each in inputs.items()})
+            vectors = [found.pooler_output[:, None]]
+            if self.has_patches and method == "get_image_features":
+                vectors.append(_each_alone(model.vision_model.head, found.last_hidden_state))
+            return functional.normalize(torch.cat(vectors, 1), dim=2).cpu().numpy()
 
     def _snapshot(self) -> Path:
         """The folder of the revision that the cache has, so that its vectors never mix with a later one's."""
@@ -98,6 +142,13 @@ class Encoder:
                 f"The encoder {self.name} cannot be had ({cause}). Run `dissectlib download` where there is a "
                 "connection, or give the folder of a CLIP or SigLIP model as the encoder."
             ) from None
+
+
+def _each_alone(head: Any, tokens: torch.Tensor) -> torch.Tensor:
+    """What SigLIP's head would make of each token if it were the only one. Attention then just passes its value on."""
+    weight, bias = (each.chunk(3)[2] for each in (head.attention.in_proj_weight, head.attention.in_proj_bias))
+    values = head.attention.out_proj(functional.linear(tokens, weight, bias))
+    return values + head.mlp(head.layernorm(values))
 
 
 @lru_cache(1)  # so that one new phrase does not load it again
@@ -122,34 +173,38 @@ def _load(name: str, kind: str, device: torch.device, identity: tuple[str, ...])
     return model.eval().to(device, torch.float32), processor, tokenizer
 
 
-def stored_vectors(
+def stored_arrays(
     kind: object, keys: Sequence[str], embed: Callable[[list[int]], np.ndarray], title: str
-) -> np.ndarray:
-    """A vector for each key. `embed` gets the positions of those that are missing, and each batch is kept at once."""
+) -> Iterator[np.ndarray]:
+    """An array for each key in turn. `embed` gets the positions of missing ones, and each batch is kept at once."""
     path = cache.location("embeddings", kind)
     cache.make_folder(path.parent)
     try:
-        found = _read(path, keys)
-        missing = list({key: place for place, key in enumerate(keys) if key not in found}.values())
-        for start in track(range(0, len(missing), _BATCH), title):
-            batch = missing[start : start + _BATCH]
-            new = {keys[i]: row.astype("<f4").tobytes() for i, row in zip(batch, embed(batch), strict=True)}
-            with closing(sqlite3.connect(path, timeout=_PATIENCE)) as database, database:
-                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", new.items())
-            found |= new
+        with closing(_opened(path)) as database:
+            known = {key for (key,) in database.execute("SELECT key FROM arrays")}
+            missing = list({key: place for place, key in enumerate(keys) if key not in known}.values())
+            for start in track(range(0, len(missing), _BATCH), title):
+                arrays = embed(batch := missing[start : start + _BATCH])
+                cache.require_space(arrays[0].nbytes * (len(missing) - start), title)
+                with database:
+                    for place, array in zip(batch, arrays, strict=True):
+                        np.save(file := io.BytesIO(), array)
+                        database.execute("INSERT OR REPLACE INTO arrays VALUES (?, ?)", (keys[place], file.getvalue()))
+            for key in track(keys, "Reading embeddings"):
+                (content,) = database.execute("SELECT array FROM arrays WHERE key = ?", [key]).fetchone()
+                yield np.load(io.BytesIO(content), allow_pickle=False)
     except sqlite3.Error as error:
-        raise InputError(f"{path} cannot be used ({error}). Try again, make room, or choose another cache.") from None
-    return np.frombuffer(bytearray().join(found[key] for key in keys), "<f4").reshape(len(keys), -1)
+        raise InputError(f"{path} cannot be used ({error}). Try again, make room, or remove it.") from None
 
 
-def _read(path: Path, keys: Sequence[str]) -> dict[str, bytes]:
+def _opened(path: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=_PATIENCE)
     try:
-        with closing(sqlite3.connect(path, timeout=_PATIENCE)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
-            rows = (database.execute("SELECT key, vector FROM vectors WHERE key = ?", [key]).fetchone() for key in keys)
-            return dict(filter(None, rows))
+        database.execute("CREATE TABLE IF NOT EXISTS arrays (key TEXT PRIMARY KEY, array BLOB)")
     except sqlite3.DatabaseError as error:
+        database.close()
         if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):  # it may only be busy
             raise
         path.unlink()
-        return _read(path, keys)
+        return _opened(path)
+    return database

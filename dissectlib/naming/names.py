@@ -1,49 +1,30 @@
 """Naming units, finding the units for a phrase, and testing any method's names."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
 
 from dissectlib.errors import InputError
-from dissectlib.labels import LabelTables, chosen_on, read_labels, require_other_images, tidy
-from dissectlib.maps.maps import Maps
+from dissectlib.labels import LabelTables, chosen_on, read_labels, require_other_images
+from dissectlib.maps.maps import Maps, dissect_maps
+from dissectlib.naming.drawing import TOLERATED, draw
 from dissectlib.naming.encoder import SIGLIP, Encoder
+from dissectlib.naming.scores import agreement, combined, ridge, soft_wpmi
+from dissectlib.naming.vocabulary import Phrases, Vocabulary, read_vocabulary
 from dissectlib.networks.devices import Device
-from dissectlib.sampling import partners, split_positions, unit_numbers
-from dissectlib.tables import read_lines, read_table
+from dissectlib.sampling import split_positions, unit_numbers
 
-MIN_IMAGES, _HELD_OUT, _RUNNERS_UP = 20, 0.2, 4
-_MAX_PHRASES, _MAX_LENGTH = 100_000, 300
-_HEADERS = ("phrase", "phrases", "word", "words", "concept", "concepts", "name", "names", "vocabulary")
-METHODS = ("ridge", "soft-wpmi")
-_MOST_DEVIATIONS = 8  # so that one image cannot decide a name
-_SHARPNESS, _TOP_IMAGES = 10, 100  # CLIP-Dissect's a and K
-_PAIRINGS, _LEVEL = 500, 0.99
+MIN_IMAGES, _RUNNERS_UP = 20, 4
+_FROM_WHOLE_IMAGES = {"whole-images": combined, "ridge": ridge, "soft-wpmi": soft_wpmi}
+METHODS = ("masks", *_FROM_WHOLE_IMAGES)
+# Two halves with three names each are six tries, and each must beat all 600 pairings. So luck explains 1% of units.
+_SHORTLIST = 3
+_SHARE_OF_RIVAL = 2 / 3  # of the best rival's IoU, which a name needs
 
-
-def read_vocabulary(given: Iterable[str] | str | Path | None) -> list[str]:
-    """Each phrase once, as it was first spelt."""
-    where = given if isinstance(given, str | Path) else "The vocabulary"
-    if given is None or isinstance(given, str | Path):
-        lines = read_lines(Path(given) if given else Path(__file__).with_name("phrases.txt"))
-        lines = [line[1:-1].replace('""', '"') if line[0] == line[-1] == '"' else line for line in lines]
-        if lines and len(cells := re.split("[,;\t]", lines[0])) > 1 and set(map(tidy, cells)) & set(_HEADERS):
-            lines = ["phrase", *read_table(where, [_HEADERS])["phrase"]]
-        header = next((place for place, line in enumerate(lines[:5]) if tidy(line) in _HEADERS), -1)
-        given = lines[header + 1 :] if header == 0 or Path(where).suffix.lower() == ".csv" else lines
-    phrases: dict[str, str] = {}
-    for phrase in given:
-        if not isinstance(phrase, str) or len(phrase) > _MAX_LENGTH:
-            raise InputError(f"{where}: {phrase!r:.40} is no phrase of up to {_MAX_LENGTH} letters. Give one a line.")
-        phrases.setdefault(tidy(phrase), phrase.strip())
-    phrases.pop("", None)
-    if not 0 < len(phrases) <= _MAX_PHRASES:
-        raise InputError(f"{where} has {len(phrases):,} phrases, outside the limits of 1 to {_MAX_PHRASES:,}.")
-    return list(phrases.values())
+# A way to score the phrases (unit, phrase) on the images at some positions, and how much of each phrase they show.
+Method = tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray], np.ndarray]]
 
 
 def require_images(count: int, name: str) -> None:
@@ -51,63 +32,99 @@ def require_images(count: int, name: str) -> None:
         raise InputError(f"{name} has {count} images. Naming needs at least {MIN_IMAGES}, and works better with 1,000.")
 
 
-def _activations(maps: Maps) -> np.ndarray:
-    """(image, unit): the mean of each map."""
+def _require_maps(maps: Maps) -> None:
     if not isinstance(maps, Maps):
         raise InputError("Naming needs the images behind the maps, so give the Maps that load_maps returns.")
     require_images(len(maps), maps.concepts.name)
-    return maps.means
 
 
 def name_units(
     maps: Maps,
     *,
-    vocabulary: Iterable[str] | str | Path | None = None,
-    method: str = "ridge",
+    vocabulary: Phrases = None,
+    built_in: int = 0,
+    method: str | None = None,
     encoder: str | Path = SIGLIP,
     seed: int = 0,
     device: Device = None,
 ) -> pd.DataFrame:
     """Give each unit the phrase that fits it best. The images need no labels.
 
-    An image-text encoder gives each image and each phrase a vector, its embedding, so that a phrase lies near the
-    images that it describes. The phrase is chosen on four fifths of the images, and tested on the others.
+    An image-text encoder finds the phrases in the images, against the built-in phrases as rivals. A name is chosen on
+    all the images. To test it, they are halved: it must be among one half's three best, and beat chance on the other.
 
     Args:
         maps: The `Maps` of a layer, on at least 20 images.
-        vocabulary: The phrases to choose from: a list, or a file with one on each line.
-            By default, some 300 common things, places, materials, textures and colours.
-        method: "ridge" finds the direction among embeddings that best predicts the unit's peak, and takes the nearest
-            phrase. "soft-wpmi" is CLIP-Dissect as published, whose scores depend on the layer's other units.
-        encoder: The name or folder of a CLIP or SigLIP model on Hugging Face. Its embeddings are cached.
-        seed: For choosing the held-out images, and for the chance level.
+        vocabulary: The phrases to choose from, as for `draw_masks`. By default, the built-in ones, and the `classes`
+            that you have stated for the network.
+        built_in: Use only so many of the built-in phrases, from the commonest 314 up, to save time. 0 uses all.
+        method: "masks", the default, takes the highest IoU with the masks of `draw_masks`. A layer without cells, or
+            an encoder that cannot draw masks, gets "whole-images", which adds up two scores that can also be had
+            alone. "ridge" takes the phrase nearest to the direction among the images' vectors that best predicts the
+            unit. "soft-wpmi" is CLIP-Dissect as published, whose scores depend on the layer's other units.
+        encoder: The name or folder of a SigLIP or CLIP model on Hugging Face. Its vectors are cached.
+        seed: For halving the images, and for the chance level.
         device: A torch device for the encoder. By default, CUDA where there is one.
 
     Returns:
-        By unit: the `phrase`, its `score` and four `runners_up`. `held_out` is the correlation of the unit's mean
-        with the phrase's fit over the held-out images, and `chance` is what 1% of random pairings pass. The unit is
-        `explained` if it is above that. With its columns layer and source, this is also a table of labels.
+        By unit: the `phrase`, which is missing if the unit meets no mask, its `score` and four `runners_up`.
+        `held_out` is the correlation between the unit's peak and how much of the phrase an image shows, over the other
+        half. It is 0 if neither half chose the phrase, or if a rival fits the unit far better. `chance` is the highest
+        that random pairings reach. A unit above that is `explained`, as at most 1% are by luck. The last columns make
+        this a table of labels, whose source is the method.
     """
-    if (method := method.lower().replace("_", "-").replace(" ", "-")) not in METHODS:
+    _require_maps(maps)
+    model = Encoder(encoder, device=device)
+    words = read_vocabulary(vocabulary, maps.run.network.hints.own_classes, built_in)
+    method = (method or METHODS[not model.has_patches]).lower().replace("_", "-").replace(" ", "-")
+    if method not in METHODS:
         raise InputError(f"method is {method!r}, but must be {' or '.join(map(repr, METHODS))}.")
-    words, activations = np.array(read_vocabulary(vocabulary), object), _activations(maps)
-    model = Encoder(encoder, device)
-    phrases, images = model.phrases(list(words)), model.images(maps.concepts)
-    tested, chosen = split_positions(marks := maps.concepts.marks, _HELD_OUT, seed)
-    score, values = (ridge, maps.peaks) if method == "ridge" else (soft_wpmi, activations)
-    scores = score(values[chosen], images[chosen], phrases)
-    best = np.array([_highest(row, 1 + _RUNNERS_UP) for row in scores])
-    held_out, chance = agreement(activations[tested], images[tested] @ phrases[best[:, 0]].T, marks[tested], seed)
+    method = "whole-images" if method == "masks" and maps.shape[2:] == (1, 1) else method
+    score, shown = _by_masks(maps, words, model) if method == "masks" else _by_whole_images(maps, words, model, method)
+
+    scores, phrases, units = score(np.arange(len(maps))), np.array(words.phrases, object), np.arange(maps.shape[1])
+    best = [_highest(row, 1 + _RUNNERS_UP) for row in scores]
+    names, met = np.array([row[0] for row in best]), scores > (0 if method == "masks" else -np.inf)
+    halves, fits, tests = split_positions(marks := maps.concepts.marks, 0.5, seed), shown(names), []
+    for chosen, tested in (halves, halves[::-1]):
+        there = score(chosen)
+        is_chosen = (there >= there[units, names][:, None]).sum(1) <= _SHORTLIST
+        correlation, lucky = agreement(maps.peaks[tested], fits[tested], marks[tested], seed)
+        tests.append([correlation * is_chosen, lucky.max(0).clip(0)])
+    held_out, chance = np.where(np.subtract(*tests[0]) >= np.subtract(*tests[1]), *tests)
     table = {
-        "phrase": words[best[:, 0]],
-        "score": scores[np.arange(len(best)), best[:, 0]].astype(float),
-        "runners_up": [tuple(words[row[1:]]) for row in best],
-        "held_out": held_out.astype(float),
-        "chance": chance.astype(float),
-        "explained": held_out > np.maximum(chance, 0) + 1e-6,
+        "phrase": np.where(met[units, names], phrases[names], None),
+        "score": scores[units, names].astype(float),
+        "runners_up": [tuple(phrases[row[1:][own[row[1:]]]]) for row, own in zip(best, met, strict=True)],
+        "held_out": held_out,
+        "chance": chance,
+        "explained": (held_out > chance + 1e-6) & met[units, names],
     }
-    about = {"layer": maps.layer, "source": method, "chosen_on": chosen_on(marks), "encoder": model.name}
-    return pd.DataFrame(table).rename_axis("unit").assign(**about)
+    about = {"layer": maps.layer, "source": method, "chosen_on": chosen_on(marks)}
+    return pd.DataFrame(table).rename_axis("unit").assign(**about, encoder=model.name, vocabulary=words.description)
+
+
+def _by_masks(maps: Maps, words: Vocabulary, model: Encoder) -> Method:
+    model.require_patches()
+    counts = dissect_maps(maps, draw(maps.concepts, words, model, with_rivals=True), quantile=maps.quantile).counts
+    own, rivals = np.hsplit(counts.iou(), [len(words.phrases)])
+    stands = own.max(1) > _SHARE_OF_RIVAL * rivals.max(1, initial=0)
+    return (
+        lambda chosen: counts.iou(chosen)[:, : len(words.phrases)],
+        lambda names: counts.concept_areas[:, names].toarray().astype(np.float32) * stands,
+    )
+
+
+def _by_whole_images(maps: Maps, words: Vocabulary, model: Encoder, method: str) -> Method:
+    """An image shows a phrase by as much as that fits it better than all but a few rivals."""
+    prompts, images = model.prompts([*words.phrases, *words.rivals]), model.images(maps.concepts)
+    own, rivals = prompts[: len(words.phrases)], images @ prompts[len(words.phrases) :].T
+    level = np.sort(rivals)[:, -TOLERATED - 1, None] if len(words.rivals) > TOLERATED else -1
+    phrases, values = (model.phrases(words.phrases), maps.means) if method == "soft-wpmi" else (own, maps.peaks)
+    return (
+        lambda chosen: _FROM_WHOLE_IMAGES[method](values[chosen], images[chosen], phrases),
+        lambda names: (images @ own[names].T - level).clip(0),
+    )
 
 
 def _highest(scores: np.ndarray, count: int) -> np.ndarray:
@@ -132,11 +149,13 @@ def search_units(
         passes by `chance` in 1% of random pairings, whether the unit `answers` by being above that, and the positions
         of its five `top_images`.
     """
-    words, activations, model = read_vocabulary([phrase]), _activations(maps), Encoder(encoder, device)
+    _require_maps(maps)
+    words, activations, model = read_vocabulary([phrase]).phrases, maps.means, Encoder(encoder, device=device)
     fits = model.images(maps.concepts) @ model.phrases(words).T
-    correlation, chance = agreement(activations, fits, maps.concepts.marks, seed, best_of_all=True)
+    correlation, lucky = agreement(activations, fits, maps.concepts.marks, seed)
+    chance = _seldom_passed(lucky.max(1))
     top = np.argsort(-activations.T, axis=1, kind="stable")[:, :5].tolist()
-    table = pd.DataFrame({"correlation": correlation.astype(float), "chance": float(chance)}).rename_axis("unit")
+    table = pd.DataFrame({"correlation": correlation, "chance": chance}).rename_axis("unit")
     table = table.assign(answers=correlation > chance + 1e-6, top_images=list(map(tuple, top)))
     return table.sort_values("correlation", ascending=False, kind="stable")
 
@@ -155,11 +174,13 @@ def score_labels(
         device: A torch device for the encoder. By default, CUDA where there is one.
 
     Returns:
-        The labels of those units of this layer that every source names, and the number of such `units`. `held_out` and
-        `chance` are as in `name_units`. `own_judge` marks phrases that this very encoder chose, which it will favour.
-        So if the set has masks, `iou` is a second score: the unit's IoU with the concept of that name, or 0 for none.
+        The labels of those units of this layer that every source names, and the number of such `units`. `held_out`
+        is the correlation of the unit's mean with the phrase's fit, and `chance` what 1% of random pairings pass.
+        `own_judge` marks phrases that this very encoder chose, which it will favour. So if the set has masks, `iou` is
+        a second score: the unit's IoU with the concept of that name, or 0 for none.
     """
-    table, activations, model = read_labels(labels), _activations(maps), Encoder(encoder, device)
+    _require_maps(maps)
+    table, activations, model = read_labels(labels), maps.means, Encoder(encoder, device=device)
     table = table[table["layer"].str.lower().isin(["", maps.layer.lower()])]
     if table.empty or "network" in table:
         raise InputError(f"The labels must be of one network, and some of them of the layer {maps.layer}.")
@@ -168,8 +189,8 @@ def score_labels(
     if (table := table[table.groupby("unit")["source"].transform("nunique") == table["source"].nunique()]).empty:
         raise InputError("No unit has a phrase from every source, so they cannot be compared. Score each on its own.")
     fits = model.images(maps.concepts) @ model.phrases(list(table["phrase"])).T
-    held_out, chance = agreement(activations[:, table["unit"]], fits, maps.concepts.marks, seed)
-    scores = {"units": table["unit"].nunique(), "held_out": held_out.astype(float), "chance": chance.astype(float)}
+    held_out, lucky = agreement(activations[:, table["unit"]], fits, maps.concepts.marks, seed)
+    scores = {"units": table["unit"].nunique(), "held_out": held_out, "chance": _seldom_passed(lucky)}
     scores["own_judge"] = table.get("encoder", "") == model.name
     if set(maps.concepts.categories) - {"color"}:
         iou = maps.dissection.iou.set_axis(maps.concepts.phrases, axis=1).T.groupby(level=0).max()
@@ -177,50 +198,5 @@ def score_labels(
     return table.assign(**scores)
 
 
-def unit_length(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-30)
-
-
-def ridge(activations: np.ndarray, images: np.ndarray, phrases: np.ndarray) -> np.ndarray:
-    """(unit, phrase): how nearly a phrase points along the direction that best predicts the unit."""
-    # What excites a unit says more than how quiet it is elsewhere, so high activations are stretched.
-    deviations = (activations - activations.mean(0)) / np.maximum(activations.std(0), 1e-30)
-    targets = np.exp(deviations.clip(max=_MOST_DEVIATIONS) / 2)
-    images = (images - images.mean(0)).astype(np.float64)
-    spread, axes = linalg.eigh(images.T @ images)
-    penalised = spread + spread.mean() + 1e-12
-    directions = (targets - targets.mean(0)).T @ (images @ axes) / penalised
-    # What all phrases share says nothing about any one, and a phrase's length counts only where the images vary.
-    phrases = (phrases - phrases.mean(0) * (len(phrases) > 1)) @ axes.astype(np.float32)
-    lengths = np.sqrt(phrases**2 @ np.maximum(spread / penalised, 1e-3).astype(np.float32))
-    return unit_length(directions).astype(np.float32) @ (phrases / np.maximum(lengths, 1e-30)[:, None]).T
-
-
-def soft_wpmi(activations: np.ndarray, images: np.ndarray, phrases: np.ndarray) -> np.ndarray:
-    """(unit, phrase): CLIP-Dissect's score, which rewards phrases that fit a unit's top images and not other units'."""
-    fits = special.softmax(_SHARPNESS * images @ phrases.T, axis=1)
-    top = np.argsort(-activations.T, axis=1, kind="stable")[:, :_TOP_IMAGES]
-    weights = (0.998 - np.arange(top.shape[1]) / _TOP_IMAGES * (0.998 - 0.97)).astype(np.float32)[:, None]
-    likely = np.stack([np.log(weights * fits[own] + (1 - weights + 1e-7)).sum(0) for own in top])
-    return likely - (special.logsumexp(likely, axis=0) - np.float32(np.log(len(top))))
-
-
-def agreement(
-    activations: np.ndarray, fits: np.ndarray, clusters: np.ndarray, seed: int, *, best_of_all: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's correlation between two arrays (image, column), and what 1% of random pairings of the images pass.
-
-    With `best_of_all`, that is what the best of all the columns passes.
-    """
-    first, second = (
-        unit_length((each - each.mean(0)).T * (np.ptp(each, axis=0) > 0)[:, None]).T for each in (activations, fits)
-    )
-    first, second = (np.ascontiguousarray(each, np.float32) for each in np.broadcast_arrays(first, second))
-    rng, squares, lucky = np.random.default_rng(seed), first**2, np.empty((_PAIRINGS, first.shape[1]), np.float32)
-    for row in lucky:
-        # A shuffle of unequal clusters repeats some images, which changes a column's length.
-        times = np.bincount(others := partners(clusters, rng), minlength=len(first)).astype(np.float32)
-        lengths = np.sqrt(np.maximum(times @ squares - (times @ first) ** 2 / len(first), 1e-6))
-        row[:] = np.einsum("iu,iu->u", first[others], second) / lengths
-    chance = np.quantile(lucky.max(1) if best_of_all else lucky, _LEVEL, axis=0, method="higher")
-    return np.einsum("iu,iu->u", first, second), chance
+def _seldom_passed(lucky: np.ndarray) -> np.ndarray:
+    return np.quantile(lucky, 0.99, axis=0, method="higher")

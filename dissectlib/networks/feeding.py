@@ -28,6 +28,7 @@ class Hints:
     aliases: dict[str, str] = field(default_factory=dict)  # other names for layers
     defaults: tuple[str, ...] = ()  # the layers to dissect
     classes: tuple[str, ...] = ()  # the names of its outputs
+    own_classes: tuple[str, ...] = ()  # the same, if the user stated them and did not get them with the weights
     gives_logits: bool = False  # it is known to be a classifier, of whose classes one is right
     unstated: str = ""  # why it cannot be given photographs yet, and what to state
     verify: bool = True  # whether a layer must pass the test of where its cells lie

@@ -167,7 +167,8 @@ def load_network(
         prefix_tokens=known.get("prefix_tokens") if prefix_tokens is None else prefix_tokens,
         aliases=known.get("aliases", {}),
         defaults=known.get("defaults", ()),
-        classes=(classes := _read_classes(classes)) or tuple(known.get("classes", ()) if is_published else ()),
+        classes=(classes := read_classes(classes)) or tuple(known.get("classes", ()) if is_published else ()),
+        own_classes=classes,
         gives_logits=is_published and known.get("gives_logits", False),
         unstated=unstated,
         verify=verify,
@@ -194,7 +195,7 @@ def _ask(name: str, known: dict[str, Any]) -> str:
     )
 
 
-def _read_classes(given: Sequence[str] | str | Path | None) -> tuple[str, ...]:
+def read_classes(given: Sequence[str] | str | Path | None) -> tuple[str, ...]:
     if isinstance(given, Sequence) and len(given) == 1 and Path(given[0]).is_file():  # from a command line
         given = given[0]
     lines = read_text(Path(given).expanduser()).splitlines() if given and isinstance(given, str | Path) else given

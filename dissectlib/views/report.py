@@ -104,6 +104,8 @@ def write_report(
         for name, result in results.items()
     ]
     page = {"settings": first.settings, "count": len(first.image_names), "origins": _origins(results), "seed": seed}
+    page["drawn"] = (first.settings["data"]["origin"] or {}).get("drawn")
+    page["namings"] = {name: dict(table.iloc[0]) for name, table in names.items() if name in results}
     networks = dict.fromkeys(result.settings["network"]["name"] for result in results.values())
     layers = [(result, list(order[name].index), maps.get(name)) for name, result in results.items()]
     with outputs.writing(folder, "report", keep=True) as draft:

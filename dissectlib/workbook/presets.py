@@ -154,13 +154,14 @@ def check_needs(jobs: Sequence[Job]) -> None:
 
 def fetch(jobs: Sequence[Job]) -> Iterator[tuple[str, int]]:
     """Fetch each data set and model. Yields its name, and the bytes that it added."""
-    from dissectlib.naming.encoder import Encoder
+    from dissectlib.naming.encoder import SIGLIP, Encoder
 
     check_needs(jobs)
     steps: dict[str, Any] = {data: (dl.load_concepts, data, {}) for _, data, _ in _values(jobs, "data", "recipe")}
     steps |= {model: (dl.load_network, model, {"weights": weights}) for model, weights in _networks(jobs)}
     steps |= {source: (lavise.load_words, source, {}) for _, source, _ in _values(jobs, "word_vectors")}
-    steps |= {name: (lambda name: Encoder(name).parts, name, {}) for _, name, _ in _values(jobs, "encoder")}
+    encoders = [SIGLIP if value is True else value for _, value, _ in _values(jobs, "encoder", "draw_masks")]
+    steps |= {name: (lambda name: Encoder(name).parts, name, {}) for name in encoders}
     for name, (load, source, options) in steps.items():
         before = _stored_bytes()
         load(source, **options)

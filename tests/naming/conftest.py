@@ -1,4 +1,4 @@
-"""A tiny CLIP with random weights, and a stand-in whose embeddings are known."""
+"""A tiny SigLIP or CLIP with random weights, and a stand-in whose embeddings are known."""
 
 import numpy as np
 import pytest
@@ -8,12 +8,13 @@ import transformers
 
 import dissectlib as dl
 from dissectlib.naming.encoder import Encoder
+from dissectlib.naming.vocabulary import read_vocabulary
 from tests import nets, sets
 
 COLOURS = ["red", "green", "blue"]
 
 
-def tiny_encoder(folder, kind="CLIP"):
+def tiny_encoder(folder, kind="Siglip"):
     words = ["<pad>", "<unk>", *COLOURS, "dog", "</s>"]
     cutter = tokenizers.Tokenizer(tokenizers.models.WordLevel({w: i for i, w in enumerate(words)}, unk_token="<unk>"))
     cutter.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
@@ -43,15 +44,28 @@ def maps(tmp_path):
     folder = sets.write_broden(tmp_path / "plain", {1: ("x", "object")}, [{"object": [1]}] * 200, images=images)
     mix = torch.nn.Conv2d(3, 4, 1, bias=False)
     mix.weight.data[:, :, 0, 0] = torch.eye(4, 3)
-    return dl.load_maps(nets.wrapped(torch.nn.Sequential(torch.nn.AvgPool2d(4), mix), mean=0.0), folder, layer="1")
+    network = nets.wrapped(torch.nn.Sequential(torch.nn.AvgPool2d(4), mix), mean=0.0)
+    return dl.load_maps(network, folder, layer="1", quantile=0.2)
 
 
 @pytest.fixture
 def seeing(encoder, monkeypatch):
-    """An encoder that embeds an image as its colour, and each colour's name as that axis."""
-    monkeypatch.setattr(
-        Encoder, "images", lambda _, s: np.float32([[*s.image(i)[0, 0] / 255, 0] for i in range(len(s))])
-    )
-    axis = lambda phrase: np.eye(4, dtype=np.float32)[[*COLOURS, phrase.lower()].index(phrase.lower())]  # noqa: E731
-    monkeypatch.setattr(Encoder, "phrases", lambda _, phrases: np.array([axis(phrase) for phrase in phrases]))
+    """An encoder that embeds each quarter of an image as its colour, and each colour's name as that axis.
+
+    The built-in phrases fit everything a little, and all others fit nothing.
+    """
+
+    def embeddings(_, concepts):
+        for position in range(len(concepts)):
+            image = concepts.image(position) / 255
+            quarters = image[:: len(image) // 2, :: image.shape[1] // 2].reshape(4, 3)
+            yield np.float32(np.c_[[quarters.mean(0), *quarters], np.full(5, 0.05)])
+
+    def axis(phrase):
+        word = phrase.lower().removeprefix("a photo of ")
+        return np.eye(4)[COLOURS.index(word)] if word in COLOURS else np.eye(4)[3] * (word in built_in)
+
+    built_in = set(read_vocabulary(None).phrases) - {"dog"}
+    monkeypatch.setattr(Encoder, "embeddings", embeddings)
+    monkeypatch.setattr(Encoder, "phrases", lambda _, phrases: np.float32([axis(phrase) for phrase in phrases]))
     return encoder

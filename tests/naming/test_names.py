@@ -1,3 +1,6 @@
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,37 +11,69 @@ import dissectlib as dl
 from dissectlib import cache, study, views
 from dissectlib.cli import main
 from dissectlib.naming.encoder import Encoder
-from dissectlib.naming.names import agreement, read_vocabulary, soft_wpmi
+from dissectlib.naming.names import METHODS
+from dissectlib.naming.scores import agreement, soft_wpmi
+from dissectlib.naming.vocabulary import read_vocabulary
+from tests.naming import conftest
 from tests.naming.conftest import tiny_encoder
 
 WORDS = ["dog", "Blue", "red", "green"]
 
 
-@pytest.mark.parametrize("method", ["ridge", "soft-WPMI"])
+@pytest.mark.parametrize("method", [None, "Whole images", "ridge", "soft-WPMI"])
 def test_planted_units_get_their_names_and_a_dead_one_is_not_explained(maps, seeing, method):
     names = dl.name_units(maps, vocabulary=WORDS, method=method, encoder=seeing)
     assert list(names["phrase"][:3]) == ["red", "green", "Blue"]
     assert list(names["explained"]) == [True, True, True, False]
-    assert list(names["held_out"]) == pytest.approx([1, 1, 1, 0], abs=1e-4)
-    assert names["phrase"].notna().all()
+    assert names["held_out"][:3].min() > (0.99 if method else 0.4) > names["held_out"][3] == 0
+    assert (names["source"][0] == "masks") == names["phrase"].isna()[3] == (method is None)
     assert list(dl.read_labels(names)["phrase"]) == ["red", "green", "blue"]
     assert "red" in {item["phrase"] for item in study.design(maps.dissection, phrases=names, labels=False).items}
 
 
-def test_held_out_images_take_no_part_in_the_choice(maps, seeing, monkeypatch):
-    tested, honest = np.random.default_rng(0).permutation(200)[:40], Encoder.images(None, maps.concepts)
-    before = dl.name_units(maps, vocabulary=WORDS, encoder=seeing)
-    honest[tested] = honest[tested[::-1]]
-    monkeypatch.setattr(Encoder, "images", lambda *_: honest)
-    after = dl.name_units(maps, vocabulary=WORDS, encoder=seeing)
-    assert after[["phrase", "score"]].equals(before[["phrase", "score"]])
-    assert after["held_out"].max() < 0.5 < before["held_out"][:3].min()
+@pytest.mark.parametrize("method", METHODS)
+def test_a_name_that_was_chosen_by_luck_is_seldom_explained(maps, seeing, method):
+    """Each unit's activations are another shuffle of the images' own, and so have nothing to do with them."""
+    noise = np.random.default_rng(0).permuted(maps[:][:, :1].repeat(600, 1), axis=0)
+    assert (
+        dl.name_units(replace(maps, _array=noise), vocabulary=WORDS, method=method, encoder=seeing)["explained"].mean()
+        < 0.015
+    )
 
 
-def test_about_one_unrelated_unit_in_a_hundred_beats_chance():
+@pytest.mark.parametrize("method", METHODS)
+def test_a_list_that_does_not_fit_explains_nothing(maps, seeing, method):
+    assert not dl.name_units(maps, vocabulary=["Monday", "Friday"], method=method, encoder=seeing)["explained"].any()
+
+
+def test_a_name_that_a_rival_far_outdoes_is_not_explained(maps, seeing):
+    """A unit for red and a little green fires on some green patches, but the rival "red" fits it much better."""
+    mixed = dl.Directions([[1, 0.6, -0.5, 0]]).apply(maps)
+    named = [dl.name_units(mixed, vocabulary=[word], encoder=seeing).iloc[0] for word in ("red", "blue")]
+    assert [(row["phrase"], row["explained"]) for row in named] == [("red", True), ("blue", False)]
+
+
+def test_stated_classes_join_the_built_in_phrases(maps, seeing, monkeypatch):
+    monkeypatch.setattr(conftest, "COLOURS", ["rust mite", "green", "blue"])
+    network = dl.load_network(maps.run.network.module, mean=0, std=1, size=8, classes=["Rust mite", "healthy"])
+    names = dl.name_units(dl.load_maps(network, maps.concepts, layer="1", quantile=0.2), encoder=seeing)
+    assert list(names["phrase"][:3]) == ["Rust mite", "green", "blue"]
+    assert names["vocabulary"][0].endswith("built-in phrases and 2 classes")
+
+
+def test_without_cells_or_verified_patches_whole_images_give_the_names(maps, seeing, tmp_path):
+    clip = tiny_encoder(tmp_path / "clip", "CLIP")
+    for each, encoder in ((replace(maps, _array=maps[:][..., :1, :1]), seeing), (maps, clip)):
+        names = dl.name_units(each, vocabulary=WORDS, encoder=encoder)
+        assert [*names["phrase"][:3], names["source"][0]] == ["red", "green", "Blue", "whole-images"]
+    with pytest.raises(dl.InputError, match="clip model, whose patches we have not verified"):
+        dl.name_units(maps, method="masks", encoder=clip)
+
+
+def test_about_one_unrelated_unit_in_a_hundred_beats_99_pairings_in_a_hundred():
     rng = np.random.default_rng(0)
-    correlation, chance = agreement(*rng.exponential(size=(2, 60, 2000)) ** [[[3]], [[1]]], np.arange(60), 0)
-    assert 0.003 < (correlation > chance).mean() < 0.025
+    correlation, lucky = agreement(*rng.exponential(size=(2, 60, 2000)) ** [[[3]], [[1]]], np.arange(60), 0)
+    assert 0.003 < (correlation > np.quantile(lucky, 0.99, axis=0)).mean() < 0.025
 
 
 def test_soft_wpmi_is_the_published_formula():
@@ -75,7 +110,9 @@ def test_embeddings_are_the_models_own_whatever_stands_beside_them(maps, tmp_pat
     np.testing.assert_allclose(
         encoder.phrases(["blue green dog", "Red"])[1], expected.text_embeds[0].detach(), atol=1e-5
     )
-    np.testing.assert_allclose(encoder.images(maps.concepts)[1], expected.image_embeds[0].detach(), atol=1e-5)
+    np.testing.assert_allclose(
+        encoder.images(maps.concepts)[1], expected.image_embeds[0].detach(), atol=5e-4
+    )  # in half precision
 
 
 def test_only_what_is_new_is_embedded_and_a_damaged_store_is_made_again(maps, encoder, monkeypatch):
@@ -83,17 +120,28 @@ def test_only_what_is_new_is_embedded_and_a_damaged_store_is_made_again(maps, en
     monkeypatch.setattr(Encoder, "_run", lambda *arguments: counts.append(len(rows := run(*arguments))) or rows)
     dl.name_units(maps.subset(range(190)), vocabulary=WORDS[:3], encoder=encoder)
     counts.clear()
-    first = dl.name_units(maps, vocabulary=WORDS, encoder=encoder)
+    first = dl.name_units(maps, vocabulary=[*WORDS, "Monday"], encoder=encoder)
     assert counts == [1, 10]
     for path in cache.root().glob("embeddings/*"):
         path.write_bytes(b"damaged" * 100)
-    assert list(dl.name_units(maps, vocabulary=WORDS, encoder=encoder)["phrase"]) == list(first["phrase"])
+    shutil.rmtree(cache.root() / "drawn")
+    assert dl.name_units(maps, vocabulary=[*WORDS, "Monday"], encoder=encoder).equals(first)
 
 
 def test_a_vocabulary_as_a_spreadsheet_saves_it(tmp_path):
     (tmp_path / "words.csv").write_text('\ufeffMy words;\n;\nPhrase;\ndog;\n"salt, pepper";\nDOG;\n', encoding="utf-8")
-    assert read_vocabulary(tmp_path / "words.csv") == ["dog", "salt, pepper"]
-    assert len(read_vocabulary(None)) > 300
+    assert read_vocabulary(tmp_path / "words.csv").phrases == ["dog", "salt, pepper"]
+    (tmp_path / "kinds.txt").write_text(
+        'My words\n\n"Category";"Phrase"\nAnimal;dog\n;"salt; pepper"\n', encoding="utf-8"
+    )
+    assert read_vocabulary(tmp_path / "kinds.txt")[:2] == (["dog", "salt; pepper"], ["animal", "phrase"])
+
+
+def test_the_built_in_vocabulary_fills_brodens_six_categories():
+    words = read_vocabulary(None)
+    assert len(words.phrases) > 1000
+    assert "violin" in words.phrases
+    assert set(words.categories) == {"object", "part", "scene", "material", "texture", "color"}
 
 
 def test_bad_input_is_refused_with_its_cause(maps, encoder, tmp_path):
@@ -125,7 +173,8 @@ def test_the_command_names_the_units_of_plain_photographs(maps, encoder, tmp_pat
     arguments += ["--data", str(maps.concepts.folder / "images"), "--out", str(tmp_path / "out")]
     assert main(["dissect", *arguments, "--name", "--encoder", str(encoder)]) == 0
     assert "units have a name" in capsys.readouterr().out
-    assert set(pd.read_csv(tmp_path / "out/layer1/names.csv")["phrase"]) <= set(read_vocabulary(None))
+    assert set(pd.read_csv(tmp_path / "out/layer1/names.csv")["phrase"].dropna()) <= set(read_vocabulary(None).phrases)
+    assert "built-in phrases, by\n  their IoU with model-labelled" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 def test_directions_are_named_as_units_are(maps, seeing):
