@@ -1,17 +1,13 @@
-"""The effects of units, the planted shortcut and learnt directions: the figures of docs/results.md, and their cost."""
+"""The effects of units and learnt directions: the figures of docs/results.md, and their cost."""
 
 from dataclasses import replace
-from pathlib import Path
 
-import nbformat
 import numpy as np
 import pandas as pd
 import torch
 
 import dissectlib as dl
 from benchmarks.measuring import DATA, empty_cache, real_or_demo, seconds
-
-NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "12_units_and_decisions.ipynb"
 
 
 def effects(count=4):
@@ -43,29 +39,6 @@ def effects(count=4):
     return "\n".join(lines)
 
 
-def shortcut(seeds=range(5), sets=("demo", DATA / "broden-mini")):
-    """Runs the cells of notebook 12 that plant the mark and look for it. Its settings were chosen on seed 100."""
-    cells = nbformat.read(NOTEBOOK, 4).cells
-    (parameters,), (loading, *steps) = (
-        [cell.source for cell in cells if tag in cell.metadata.get("tags", [])] for tag in ("parameters", "shortcut")
-    )
-    lines = [""]
-    for data in sets:
-        names, rows, accuracies = {}, {}, []
-        exec(f"{parameters}\ndata = {str(data)!r}\n{loading}", names)
-        for seed in seeds:
-            exec("\n".join([f"seed = {seed}", *steps]), names)
-            table, planted = names["findings"], names["class_names"][names["marked_class"]]
-            found, control = (table.loc[taught, "marked", planted] for taught in ("marked", "unmarked"))
-            others = table["alarm"].sum() - found["alarm"]
-            rows[seed] = planted, found["alarm"], len(found["suspects"]), found["misled"], control["misled"], others
-            accuracies.append(names["accuracies"])
-        columns = ["class", "found", "suspects", "misled", "control misled", "false alarms"]
-        lines += [Path(data).name, str(pd.DataFrame.from_dict(rows, "index", columns=columns).round(2))]
-        lines.append(str(pd.concat(accuracies).groupby(level=[0, 1]).mean().round(2)))
-    return "\n".join(lines)
-
-
 def directions():
     """Learnt on half of the images, and counted on the others. The defaults were tried on the halving of seed 100."""
     taught, held_out = dl.load_maps(dl.load_network(), real_or_demo("broden-mini")).split(share=0.5)
@@ -85,4 +58,4 @@ def directions():
     return f"\n{pd.DataFrame(rows).round(2).to_string()}"
 
 
-ALL = {function.__name__: function for function in (effects, shortcut, directions)}
+ALL = {function.__name__: function for function in (effects, directions)}

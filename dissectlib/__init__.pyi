@@ -8,22 +8,26 @@ from .dissection.comparing import (
     on_photographs as on_photographs,
     published as published,
     read_netdissect as read_netdissect,
+    unit_table as unit_table,
 )
 from .dissection.dissect import dissect as dissect
 from .dissection.result import Dissection as Dissection
 from .effects.ablation import (
     ablate as ablate,
     ablation_curve as ablation_curve,
+    classify as classify,
     predict as predict,
     unit_effects as unit_effects,
 )
+from .effects.examples import Concept as Concept, concept_by_example as concept_by_example
 from .effects.firing import firing_units as firing_units
+from .effects.shortcuts import find_shortcuts as find_shortcuts
 from .errors import InputError as InputError
 from .labels import compare_labels as compare_labels, read_labels as read_labels
 from .maps.directions import Directions as Directions
 from .maps.learning import learn_directions as learn_directions
 from .maps.maps import Maps as Maps, capture as capture, dissect_maps as dissect_maps, load_maps as load_maps
-from .maps.matching import match_units as match_units, unit_changes as unit_changes
+from .maps.matching import compare_changes as compare_changes, match_units as match_units, unit_changes as unit_changes
 from .maps.rotation import Rotation as Rotation
 from .naming.drawing import draw_masks as draw_masks
 from .naming.encoder import Encoder as Encoder

@@ -32,7 +32,7 @@ SHARED = {
         "read_labels",
         "rows",
     },
-    dl.Directions: {"change", "of"},
+    dl.Directions: {"change", "of", "scaler"},
     dl.Dissection: {
         "concept_shares",
         "concept_table",

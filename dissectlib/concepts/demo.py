@@ -252,6 +252,9 @@ def demo_folder(seed: int, size: tuple[int, int], count: int) -> Path:
     """The demo set in the cache, generated if need be."""
 
     def fill(folder: Path) -> None:
+        # Loaded here, since two threads that import scikit-learn and scikit-image at once can crash the process.
+        for name in ("china", "chelsea"):
+            photograph(name)
         samples = [_sample(seed, number, max(size)) for number in range(count)]
         write_set(Plan([Source(samples, name="collage")], size, colors.fitted_table(), suffix=".jpg"), folder)
         skews = pd.DataFrame({"concept": list(SKEWS), "group": GROUPS[0], "planted_ratio": list(SKEWS.values())})

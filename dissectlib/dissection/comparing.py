@@ -59,6 +59,27 @@ def _unlike_settings(results: list[Dissection]) -> dict[str, list[Any]]:
     return {name: column for name, column in values.items() if len(set(column) - {""}) > 1}
 
 
+def unit_table(
+    result: Dissection, *, names: pd.DataFrame | None = None, effects: pd.DataFrame | None = None, seed: int = 0
+) -> pd.DataFrame:
+    """Put all that is known of a layer's units into one table.
+
+    Args:
+        result: The layer's `Dissection`, for each unit's `label`, its `iou`, and whether it is `reliable`.
+        names: Its table of `name_units`, for the `name`, and whether that is `explained`.
+        effects: Its table of `unit_effects`, for the `effect`, and whether that is `exact`. The largest is then first.
+        seed: For judging which labels are reliable.
+    """
+    table, layers = result.assess(seed=seed)[["label", "iou", "reliable"]], {result.settings.get("network_layer")}
+    for given, columns in ((names, ["phrase", "explained"]), (effects, ["effect", "exact"])):
+        if given is not None:
+            layer = given["layer"].iloc[0] if "layer" in given else given.attrs.get("layer", result.layer)
+            if layer not in {result.layer, *layers} or sorted(given.index) != list(table.index):
+                raise InputError(f"A table of {len(given):,} units of {layer} does not fit {result.layer}'s result.")
+            table = table.join(given[columns].rename(columns={"phrase": "name"}))
+    return table if effects is None else table.sort_values("effect", ascending=False)
+
+
 @dataclass(eq=False)
 class NetDissectResult(Scores):
     """What a NetDissect table holds: each unit's best concept, overall and in each category."""

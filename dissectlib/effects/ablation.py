@@ -1,6 +1,7 @@
 """Switching units off: what a network answers without them, and on which of them an output rests."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.special import expit, softmax
 from dissectlib.concepts.loading import Data, load_concepts
 from dissectlib.effects.trial import Gated, Images, Trial, output_number
 from dissectlib.errors import InputError
+from dissectlib.maps.directions import Directions
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
 from dissectlib.networks.running import Layer
@@ -48,6 +50,24 @@ def predict(
     return trial.scores({tap: lambda output: layout.with_maps(output, change(layout.maps(output).clone()))})
 
 
+def classify(network: Model, concepts: Data, labels: pd.Series, *, device: Device = None) -> pd.DataFrame:
+    """Set a classifier's answers beside the truth.
+
+    Args:
+        network: A `Network`, a PyTorch module, or a name that `load_network` knows.
+        concepts: A `ConceptSet`, or a name or path that `load_concepts` knows.
+        labels: The classes of some positions in the set, as `ConceptSet.classes` gives: outputs' names or numbers.
+        device: A torch device. By default, CUDA where there is one.
+
+    Returns:
+        By position, the image's true `class` and the network's `answer`, both as the network names them.
+    """
+    trial = Trial(network, concepts, device)
+    truth = numbered_labels(labels, names := np.array(trial.output_names()), trial)
+    answers = trial.scores({}, truth.index.to_numpy()).argmax(1)
+    return pd.DataFrame({"class": names[truth], "answer": names[answers]}, truth.index).rename_axis("image")
+
+
 def ablate(
     network: Model,
     concepts: Images,
@@ -59,6 +79,7 @@ def ablate(
     outputs_are: str | None = None,
     by: str = "output",
     labels: pd.Series | None = None,
+    directions: Directions | None = None,
     device: Device = None,
 ) -> pd.DataFrame:
     """Measure what setting some units to zero does to a classifier, against as many other units drawn at random.
@@ -77,6 +98,7 @@ def ablate(
         by: What a row of the table stands for: an "output", a "class" of images, or an "image".
         labels: For rows by class or image, the classes of some positions in the set, as `ConceptSet.classes` gives.
             Each is an output's name or number. By default, an image's class is the one that the intact network names.
+        directions: `Directions` of that layer, to take the place of its units. Each is taken out of every cell.
         device: A torch device. By default, CUDA where there is one.
 
     Returns:
@@ -88,12 +110,12 @@ def ablate(
     for name, value, valid in (("outputs_are", outputs_are or _KINDS[0], _KINDS), ("by", by, _BY)):
         if value not in valid:
             raise InputError(f"{name} is {value!r}, but must be one of: {', '.join(valid)}.")
-    trial = Trial(network, concepts, device)
+    trial = Trial(network, concepts, device, directions)
     found, names = trial.layer(layer), np.array(trial.output_names(), object)
-    chosen = np.unique(unit_numbers(units, width := found.shape[0], layer))
+    chosen = np.unique(unit_numbers(units, width := trial.width(found), layer))
     if 2 * len(chosen) > width or repeats < 1:
         raise InputError(f"Give at most half of {layer}'s {width} units, and at least one repeat.")
-    truth = None if labels is None else _numbered(labels, names, trial)
+    truth = None if labels is None else numbered_labels(labels, names, trial)
     rng, others = np.random.default_rng(seed), np.setdiff1d(np.arange(width), chosen)
     draws = [chosen, *(rng.choice(others, len(chosen), replace=False) for _ in range(repeats))]
 
@@ -133,7 +155,7 @@ def ablate(
     return table.iloc[np.argsort(values[1] - values[0], kind="stable")]
 
 
-def _numbered(labels: pd.Series, names: np.ndarray, trial: Trial) -> pd.Series:
+def numbered_labels(labels: pd.Series, names: Iterable[str], trial: Trial) -> pd.Series:
     given = pd.Series(labels).dropna()
     if not len(given) or not given.index.isin(range(len(trial.names))).all():
         raise InputError(f"labels must be indexed by the images' positions, from 0 to {len(trial.names) - 1}.")
@@ -146,6 +168,8 @@ def unit_effects(
     *,
     layer: str | None = None,
     output: int | str | None = None,
+    against: int | str | None = None,
+    directions: Directions | None = None,
     measured: int = 20,
     device: Device = None,
 ) -> pd.DataFrame:
@@ -160,12 +184,15 @@ def unit_effects(
             RGB of shape (height, width, 3).
         layer: A name from `Network.layers`. By default, the last of `Network.default_layers`.
         output: The output's number, or its name in `Network.classes`. By default, the highest on these images.
+        against: Another output. The effects are then on the first less this one: why the one class and not the other.
+        directions: `Directions` of that layer, to take the place of its units. Each is taken out of every cell.
         measured: How many of the units with the highest estimates are then measured.
         device: A torch device. By default, CUDA where there is one.
 
     Returns:
         By unit, the `effect`, which is the mean fall of the raw output, and whether it is `exact` or an estimate. A
-        unit with a negative effect speaks against the output. The table's `attrs` hold the `output` and its `name`.
+        unit with a negative effect speaks against the output. The table's `attrs` hold the `output`, its `name`, the
+        name of the one that it is set `against`, and the `layer`.
 
     Example:
         >>> images = dl.load_concepts("demo", count=60, size=64).subset(range(4))
@@ -174,31 +201,42 @@ def unit_effects(
     """
     if measured < 0:
         raise InputError(f"measured is {measured}. Give a number of units, or 0 for the estimates alone.")
-    trial = Trial(network, concepts, device)
+    trial = Trial(network, concepts, device, directions)
     found, names = trial.layer(layer), trial.output_names()
     place = trial.scores({}).mean(0).argmax() if output is None else output
-    place = output_number(place, names, trial.network.name)
-    table = _effects(trial, found, place, measured)
-    table.attrs = {"output": place, "name": names[place]}
+    place, rival = (x if x is None else output_number(x, names, trial.network.name) for x in (place, against))
+    if place is None or place == rival:
+        raise InputError(f"output and against are both {against!r}. Give two different outputs.")
+    table, _ = effects_of(trial, found, place, rival, measured)
+    table.attrs = {"output": place, "name": names[place], "against": "" if rival is None else names[rival]}
+    table.attrs["layer"] = found.name
     return table
 
 
-def _effects(trial: Trial, layer: Layer, output: int, measured: int, images: np.ndarray | None = None) -> pd.DataFrame:
-    width, exact = layer.shape[0], [True]
+def effects_of(
+    trial: Trial, layer: Layer, output: int, against: int | None = None, measured: int = 0, images: Any = None
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table of effects, and the intact network's outputs."""
+    width, exact, scores = trial.width(layer), [True], []
+
+    def value(outputs: torch.Tensor) -> torch.Tensor:
+        return outputs[:, output] - (0 if against is None else outputs[:, against])
 
     def falls(intact: torch.Tensor, gated: Gated, units: Iterable[int]) -> torch.Tensor:
         gates = (torch.ones(width).index_fill(0, torch.tensor(unit), 0) for unit in units)
-        return torch.stack([intact[:, output] - gated(each)[:, output] for each in gates], 1)
+        return torch.stack([value(intact - gated(each)) for each in gates], 1)
 
     def estimate(intact: torch.Tensor, gated: Gated) -> torch.Tensor:
+        scores.append(intact.cpu().numpy())
         try:
             with torch.enable_grad():  # the slope for a unit's factor is the sum of gradient × activation over its map
                 gates = torch.ones(len(intact), width, device=intact.device, requires_grad=True)
-                (slopes,) = torch.autograd.grad(gated(gates)[:, output].sum(), gates)
+                (slopes,) = torch.autograd.grad(value(gated(gates)).sum(), gates)
         except RuntimeError:  # no gradient comes through, so there is only the slow way
             return falls(intact, gated, range(width))
         if all(exact):
-            exact.append(_adds_up(slopes, lambda gates: (intact - gated(gates))[:, output], intact[:, output]))
+            size = intact[:, [output] if against is None else [output, against]].abs().sum(1)
+            exact.append(_adds_up(slopes, lambda gates: value(intact - gated(gates)), size))
         return slopes
 
     effect = trial.gated(layer, estimate, images).mean(0, np.float64)
@@ -207,7 +245,7 @@ def _effects(trial: Trial, layer: Layer, output: int, measured: int, images: np.
         leading = table["effect"].nlargest(measured).index
         fallen = trial.gated(layer, lambda intact, gated: falls(intact, gated, leading), images)
         table.loc[leading, "effect"], table.loc[leading, "exact"] = fallen.mean(0, np.float64), True
-    return table
+    return table, np.concatenate(scores)
 
 
 def _adds_up(slopes: torch.Tensor, fall: Gated, intact: torch.Tensor) -> bool:
@@ -224,6 +262,7 @@ def ablation_curve(
     output: int | str,
     images: Iterable[int],
     layer: str | None = None,
+    directions: Directions | None = None,
     repeats: int = 3,
     seed: int = 0,
     device: Device = None,
@@ -238,6 +277,7 @@ def ablation_curve(
         output: The class's number among the outputs, or its name in `Network.classes`.
         images: The positions of the images that show the class, as `ConceptSet.images_of` gives.
         layer: A name from `Network.layers`. By default, the last of `Network.default_layers`.
+        directions: `Directions` of that layer, to take the place of its units. Each is taken out of every cell.
         repeats: The number of random orders of the units.
         seed: For those orders, and for halving the images.
         device: A torch device. By default, CUDA where there is one.
@@ -252,14 +292,15 @@ def ablation_curve(
     shows = np.isin(np.arange(len(concepts)), given)
     if shows.sum() != len(given) or min(shows.sum(), (~shows).sum()) < 4 or repeats < 1:
         raise InputError("Give the positions of at least 4 images, so that 4 are left, and at least one repeat.")
-    trial, chooses = Trial(network, concepts, device), np.zeros(len(concepts), bool)
+    trial, chooses = Trial(network, concepts, device, directions), np.zeros(len(concepts), bool)
     with_class = np.isin(concepts.marks, concepts.marks[shows])  # a whole cluster, if any of its images shows it
     for part in filter(len, (np.flatnonzero(with_class), np.flatnonzero(~with_class))):
         chooses[part[split_positions(concepts.marks[part], 0.5, rng)[0]]] = True
     if shows[chooses].all() or shows[~chooses].all():
         raise InputError("The images without the class belong to too few clusters to be halved. Add others.")
     found, place = trial.layer(layer), output_number(output, trial.output_names(), trial.network.name)
-    width, effects = found.shape[0], _effects(trial, found, place, 20, np.flatnonzero(shows & chooses))["effect"]
+    effects = effects_of(trial, found, place, None, 20, np.flatnonzero(shows & chooses))[0]["effect"]
+    width = len(effects)
     ranks = [effects.rank(ascending=False, method="first").to_numpy() - 1]
     ranks += [rng.permutation(width) for _ in range(repeats)]
     counts = [0, *(1 << power for power in range(width.bit_length()) if 1 << power < width), width]

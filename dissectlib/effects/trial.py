@@ -3,6 +3,7 @@
 Only the later part of the network runs again. The modules before it give the answers that they gave before.
 """
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from dissectlib.concepts.pictures import is_picture, read_photograph, to_rgb
 from dissectlib.errors import InputError, nearest
 from dissectlib.labels import tidy
 from dissectlib.loops import track
+from dissectlib.maps.directions import Directions
+from dissectlib.maps.maps import identity_of
 from dissectlib.networks.devices import Device, borrowed, choose_device
 from dissectlib.networks.feeding import PreparedModule
 from dissectlib.networks.layers import Survey
@@ -44,9 +47,10 @@ def as_picture(photograph: Any, white: float | None = None) -> Image.Image:
 
 
 class Trial:
-    """The images are those of a set, or one photograph."""
+    """The images are those of a set, or one photograph. With directions, those are switched off in place of units."""
 
-    def __init__(self, network: Model, concepts: Images, device: Device) -> None:
+    def __init__(self, network: Model, concepts: Images, device: Device, directions: Directions | None = None) -> None:
+        self.directions = directions
         network, self.device, bands = load_network(network), choose_device(device), 0
         if isinstance(concepts, np.ndarray | Image.Image):
             pixels = np.asarray(as_picture(concepts))
@@ -64,6 +68,16 @@ class Trial:
 
     def layer(self, name: str | None) -> Layer:
         return self.survey.resolve(name or None, placed=False)[-1]
+
+    def width(self, layer: Layer) -> int:
+        """The number of things that can be switched off."""
+        return len(self.directions.matrix) if self.directions else layer.shape[0]
+
+    def on(self, images: np.ndarray) -> "Trial":
+        """The same, for other images of the same size."""
+        other = copy.copy(self)
+        vars(other).update(names=[""] * len(images), _image=images.__getitem__)
+        return other
 
     def _batches(self, title: str, positions: np.ndarray | None) -> Iterator[np.ndarray]:
         chosen = range(len(self.names)) if positions is None else positions
@@ -86,13 +100,16 @@ class Trial:
         self, layer: Layer, work: Callable[[torch.Tensor, Gated], torch.Tensor], positions: np.ndarray | None = None
     ) -> np.ndarray:
         """The rows that `work` makes of each batch's intact scores, and of its scores with the units scaled."""
+        scaled: Callable[..., torch.Tensor] = layer.layout.scaled
+        if self.directions:
+            scaled = self.directions.scaler(layer, identity_of(self.survey.fingerprint, layer))
 
         def rows(images: np.ndarray) -> np.ndarray:
             batch = self.network.batch(images, self.survey.size, self.device)
             intact, rerun = rerunner(self.network, layer.tap, batch)
             if not intact.isfinite().all():
                 raise InputError(f"{self.network.name} gives NaN or infinity. Check its weights, mean and deviation.")
-            return work(intact, lambda gates: rerun(lambda each: layer.layout.scaled(each, gates))).cpu().numpy()
+            return work(intact, lambda gates: rerun(lambda each: scaled(each, gates))).cpu().numpy()
 
         with torch.inference_mode(False), borrowed(self.network.module, self.device), torch.no_grad():
             return np.concatenate([rows(images) for images in self._batches("Switching units off", positions)])

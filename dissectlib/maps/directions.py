@@ -3,8 +3,9 @@
 Each position in each image is a cell, and is one sample: a row with a column for each unit.
 """
 
+import copy
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -23,6 +24,7 @@ from dissectlib.errors import InputError
 from dissectlib.loops import track
 from dissectlib.maps.maps import Change, ChangedArray, Maps, changed
 from dissectlib.networks.devices import borrowed, own_device
+from dissectlib.networks.running import Layer
 from dissectlib.outputs import Format
 
 METHODS = {"autoencoder": "a sparse autoencoder", "nmf": "NMF", "pca": "PCA"}
@@ -250,6 +252,22 @@ class Directions:
         content = save(self._encoder.state_dict()) if isinstance(self._encoder, Dictionary) else probe.tobytes()
         key = cache.digest("directions", self._origin.method, self._origin.active, hashlib.sha256(content).hexdigest())
         return Change(f"a change to {self}", key, probe.shape[1], apply, frozenset(self._origin.images))
+
+    def scaler(self, layer: Layer, identity: str) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
+        """A function that scales each direction's share in a layer's output by a factor, and leaves the rest."""
+        dictionary = copy.deepcopy(self._dictionary()).requires_grad_(False)
+        if self._origin.layer not in ("", identity) or dictionary.atoms.shape[1] != layer.shape[0]:
+            raise InputError(f"These directions are of another layer or network than {layer.name}. Learn them anew.")
+        # A given matrix says how to read the weights. Its pseudo-inverse changes one of them and not the others.
+        atoms = torch.linalg.pinv(dictionary.atoms).T if dictionary.method == "matrix" else dictionary.directions()
+
+        def scaled(output: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
+            cells = output.movedim(layer.layout.axes[:2], (0, -1))
+            weights = dictionary.to(output)(cells.reshape(-1, atoms.shape[1])).view(len(cells), -1, len(atoms))
+            change = (weights * (factors.to(output).view(-1, 1, len(atoms)) - 1)) @ atoms.to(output)
+            return output + change.view(cells.shape).movedim((0, -1), layer.layout.axes[:2])
+
+        return scaled
 
     def _checked(self, maps: Any) -> int:
         """The number of units, once it is sure that these maps fit."""

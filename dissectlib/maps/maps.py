@@ -25,6 +25,7 @@ from dissectlib.dissection.run import Run
 from dissectlib.errors import InputError
 from dissectlib.networks.devices import Device
 from dissectlib.networks.loading import Model
+from dissectlib.networks.running import Layer
 from dissectlib.sampling import split_positions
 
 
@@ -171,13 +172,16 @@ class Maps:
 
     def identity(self) -> str:
         """A digest of the units, whatever the images."""
-        layer, changes = self.run.layers[0], [change.key for change in self.changes]
-        return cache.digest(self.run.network_fingerprint, *layer.tap, *changes)
+        return identity_of(self.run.network_fingerprint, self.run.layers[0], *(each.key for each in self.changes))
 
     def key(self) -> str:
         """A digest of the units and the images."""
         changes = [change.key for change in self.changes]
         return cache.digest(self.run.key(self.run.layers[0]), self._positions.tolist(), *changes)
+
+
+def identity_of(network: str, layer: Layer, *changes: str) -> str:
+    return cache.digest(network, *layer.tap, *changes)
 
 
 def load_maps(

@@ -83,6 +83,42 @@ def unit_changes(maps_a: Maps, maps_b: Maps, *, cut: float = CUT, seed: int = 0)
     return table.loc[order].reset_index(drop=True)
 
 
+def compare_changes(maps_a: Maps, maps_b: Maps, *, cut: float = CUT, seed: int = 0) -> pd.DataFrame:
+    """Count what changed from one layer to another, beside what two halves of the images differ by anyway.
+
+    Args:
+        maps_a: The `Maps` from before.
+        maps_b: The `Maps` from after, on the same images.
+        cut: The IoU above which a unit is a detector, from 0 to 1.
+        seed: For halving the images.
+
+    Returns:
+        Rows for the detectors whose match has the `same label`, `another label` or is `no detector`, and for the
+        concepts that `came` and `went`. The `count` is on all the images, and `concepts` lists those. `across_halves`
+        takes the first layer on one half of the images and the second on the other, as the mean of both ways round.
+        `by_chance` does the same with one layer on both halves. Only the gap between those two is a real change.
+    """
+    matches, same = _best(_correlations(maps_a, maps_b)[0])["match"], pd.Series(range(maps_b.shape[1]))
+
+    def changes(before: Maps, after: Maps, partner: pd.Series) -> dict[str, Any]:
+        old, new = (
+            x.dissection.detectors(cut=cut, rule="top_label").set_index("unit")["label"] for x in (before, after)
+        )
+        now = partner.reindex(old.index).map(new)
+        units = {"same label": old[now == old], "another label": old[now.notna() & (now != old)]}
+        return units | {"no detector": old[now.isna()], "came": set(new) - set(old), "went": set(old) - set(new)}
+
+    (a1, a2), (b1, b2) = (maps.split(share=0.5, seed=seed) for maps in (maps_a, maps_b))
+    whole = changes(maps_a, maps_b, matches)
+    cases = {
+        "count": [whole],
+        "across_halves": [changes(a1, b2, matches), changes(a2, b1, matches)],
+        "by_chance": [changes(a1, a2, matches.index.to_series()), changes(b2, b1, same)],
+    }
+    table = pd.DataFrame({name: pd.DataFrame(each).map(len).mean() for name, each in cases.items()})
+    return table.assign(concepts=[", ".join(sorted(set(each))) for each in whole.values()]).rename_axis("change")
+
+
 def _best(correlations: np.ndarray) -> pd.DataFrame:
     best = pd.DataFrame(correlations).max(axis=1)
     match = pd.Series(np.nan_to_num(correlations, nan=-2).argmax(1), dtype="Int64").where(best.notna())

@@ -7,6 +7,7 @@ from .charts import (
     show_grids as show_grids,
 )
 from .galleries import (
+    show_boxes as show_boxes,
     show_changes as show_changes,
     show_decision as show_decision,
     show_heat_maps as show_heat_maps,

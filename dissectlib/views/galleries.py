@@ -1,6 +1,6 @@
 """Pictures of concepts, of units, of where the two meet, and of what a decision rests on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -233,6 +233,7 @@ def show_decision(
     photograph: str | Path | BinaryIO | np.ndarray | Image.Image,
     *,
     output: int | str | None = None,
+    against: int | str | None = None,
     names: pd.DataFrame | None = None,
     count: int = 5,
     network: Model | None = None,
@@ -247,6 +248,7 @@ def show_decision(
         result: A `Dissection`, which gives the layer, the thresholds and the labels.
         photograph: An image file, a Pillow image, or uint8 RGB of shape (height, width, 3).
         output: An output's number or class name, to explain that one in place of the network's answer.
+        against: Another output, to explain why the first is preferred to it.
         names: The layer's table of `name_units`. The names that it explains take the place of labels.
         count: The number of units.
         network: The network that was dissected. By default it is loaded again from the name in the result.
@@ -260,7 +262,7 @@ def show_decision(
     read, units = PhotographReader(result, network, device), result.units
     picture = as_picture(photograph, read.white)
     effects = dl.unit_effects(
-        read.network, read.pixels(picture), layer=read.layers[0].name, output=output, device=device
+        read.network, read.pixels(picture), layer=read.layers[0].name, output=output, against=against, device=device
     )
     maps, pixels = read.maps(picture), scaled(np.asarray(picture), side)
     strips = [Strip("the photograph", [Image.fromarray(pixels)], GREY)]
@@ -272,10 +274,37 @@ def show_decision(
         warmth = ((large - maps[unit].min()) / (np.ptp(maps[unit]) or 1)).clip(0, 1)
         tile = highlight(pixels, large > threshold, side) if large.max() > threshold else glow(pixels, warmth, side)
         strips.append(Strip(phrase, [(tile, f"unit {unit}: {effect:+.2f}")], GREY))
-    name = effects.attrs["name"]
-    name = f"output {name}" if name.isdecimal() else f"“{name}”"
-    heading = f"{'The answer is ' * (output is None)}{name}. These units of {result.layer} add most to its raw output."
+    name, rival = (
+        f"output {x}" if x.isdecimal() else f"“{x}”" for x in (effects.attrs["name"], effects.attrs["against"])
+    )
+    what = "its raw output" if against is None else f"its lead over {rival}"
+    heading = f"{'The answer is ' * (output is None)}{name}. These units of {result.layer} add most to {what}."
     return sheet(strips, columns=6, heading=heading, scale=scale)
+
+
+def show_boxes(
+    concepts: dl.ConceptSet,
+    boxes: Mapping[str, Iterable[tuple[int, Sequence[int]]]],
+    *,
+    images: int = 4,
+    scale: int = 1,
+) -> Image.Image:
+    """Draw strips of images that are each lit in one box, such as those of `find_shortcuts` or `concept_by_example`.
+
+    Args:
+        concepts: The `ConceptSet`.
+        boxes: For each strip's title, pairs of an image's position and a box (top, left, bottom, right).
+        images: The most images in a strip.
+        scale: How many times as many pixels to draw in each direction. 3 is enough for print.
+    """
+    check_scale(scale)
+
+    def tile(position: int, box: Sequence[int]) -> Image.Image:
+        (mask := np.zeros(concepts.image_size, bool))[box[0] : box[2], box[1] : box[3]] = True
+        return highlight(concepts.image(position), mask, 112 * scale)
+
+    strips = [Strip(title, [tile(*pair) for pair in list(pairs)[:images]]) for title, pairs in boxes.items()]
+    return sheet(strips, columns=2 if images <= 4 else 1, scale=scale)
 
 
 def show_changes(

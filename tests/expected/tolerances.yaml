@@ -16,5 +16,5 @@ bias_shuffled: {notebook: "09", exact: [shuffle], within: {reported: 2}}
 planted_units: {notebook: "10", exact: [planted, label], within: {iou: 0.01}}
 assessment: {notebook: "10", exact: [unit], mostly: [label, reliable], within: {iou_low: 0.01, iou_high: 0.01}}
 unit_effects: {notebook: "12", exact: [unit, exact], within: {effect: 0.02}}
-shortcut: {notebook: "12", exact: [trained_on, images, class], within: {likeness: 0.05, misled: 0.3}}
+shortcut: {notebook: "12", exact: [network, class, shortcut], within: {likeness: 0.05, misled: 0.3}}
 direction_counts: {notebook: "13", exact: [cut, basis, units], within: {unique_detectors: 8, chance_unique_detectors: 8}}

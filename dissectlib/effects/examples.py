@@ -1,0 +1,139 @@
+"""A concept that is given by example pictures, and not by a name."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from scipy import stats
+
+from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.loading import Data, load_concepts
+from dissectlib.effects.repeats import Describer, box, find_repeats, pasted
+from dissectlib.effects.trial import Trial
+from dissectlib.errors import InputError
+from dissectlib.loops import track
+from dissectlib.maps.directions import Directions
+from dissectlib.networks.devices import Device
+from dissectlib.networks.loading import Model
+from dissectlib.networks.running import Layer
+
+_FEWEST, _MOST, _TARGETS, _CONTROLS, _DRAWS = 4, 100, 32, 4, 400
+
+
+class Concept(NamedTuple):
+    """What `concept_by_example` finds. Each table has the best rows first.
+
+    Attributes:
+        images: By position in the set: the image's `name`, and the `score` and the `box` (top, left, bottom, right) of
+            its place that is most like the concept. It `has_it` if that score is three fifths of the way from the
+            set's usual one to the examples' own. It must also pass `chance`, which is three deviations above the
+            usual score. So most of the set must lack the concept.
+        units: By unit: how far its peak rises where the concept is pasted, as a `score` in standard errors. It
+            `answers` if that is above what the layer's best unit reaches by `chance` in 1% of draws.
+        classes: By output: its `name`, its raw `rise` where the concept is pasted, and the share of those images that
+            are then `misled` into it. The class `rests` on the concept if it rises by over twice `chance`, which is the
+            most that any output moves when pieces of other images are pasted.
+    """
+
+    images: pd.DataFrame
+    units: pd.DataFrame
+    classes: pd.DataFrame
+
+
+def concept_by_example(
+    network: Model,
+    concepts: Data,
+    examples: Data,
+    *,
+    scale: float = 1,
+    layer: str | None = None,
+    directions: Directions | None = None,
+    seed: int = 0,
+    device: Device = None,
+) -> Concept:
+    """Find the thing that some pictures share: the images that have it, its units, and the classes that rest on it.
+
+    This suits a thing that always looks much the same, such as a stamp, a ruler or a scanner's text. It is found as
+    `find_shortcuts` finds its suspects, and then pasted on images that lack it.
+
+    Args:
+        network: A `Network`, a PyTorch module, or a name that `load_network` knows.
+        concepts: The `ConceptSet` of photographs to search, or a name or path that `load_concepts` knows.
+        examples: A folder or a `ConceptSet` with 4 to 100 pictures. Ten are enough, if they share little else.
+        scale: For examples that are cut out closely, the share of a photograph's side that they took, such as 0.1.
+            With 1, they are whole photographs like the set's.
+        layer: A name from `Network.layers`. By default, the last of `Network.default_layers`.
+        directions: `Directions` of that layer, to take the place of its units.
+        seed: For choosing the images to paste on, and for the chance levels.
+        device: A torch device. By default, CUDA where there is one.
+    """
+    concepts, rng = load_concepts(concepts), np.random.default_rng(seed)
+    trial, examples = Trial(network, concepts, device, directions), load_concepts(examples)
+    found, order = trial.layer(layer), rng.permutation(len(concepts)).tolist()
+    if not _FEWEST <= len(examples) <= _MOST or not 0 < scale <= 1:
+        raise InputError(f"Give {_FEWEST} to {_MOST} examples, not {len(examples)}, and a scale above 0 and up to 1.")
+    if concepts.bands or len(concepts) < 20:
+        raise InputError(f"Examples are looked for in photographs, of which {concepts.name} must have at least 20.")
+    grounds = [concepts.image(position) for position in order[: 2 * _TARGETS]]
+    shown = [_laid(examples.image(i), grounds[i % len(grounds)], scale) for i in range(len(examples))]
+    describe = Describer(grounds)
+    repeat = next(find_repeats(describe(shown), describe.sample))
+    images = _matches(concepts, describe, repeat.features)
+
+    lacking = [concepts.image(position) for position in order if not images["has_it"][position]][: 2 * _TARGETS]
+    targets, others = np.stack(lacking[::2]), lacking[1::2]
+    versions = [targets, pasted(targets, [shown[i] for i in repeat.images], repeat.centres)]
+    versions += [pasted(targets, others[start:] + others[:start], repeat.centres) for start in range(_CONTROLS)]
+    peaks, scores = map(np.stack, zip(*(_run(trial.on(each), found) for each in versions), strict=True))
+
+    rises, names = (scores[1:] - scores[0]).mean(1), trial.output_names()
+    answers = np.array([np.bincount(each.argmax(1), minlength=len(names)) for each in scores]) / len(targets)
+    classes = pd.DataFrame({"name": names, "rise": rises[0], "chance": abs(rises[1:]).max()}).rename_axis("output")
+    classes = classes.assign(misled=answers[1] - answers[0], rests=classes["rise"] > 2 * classes["chance"])
+    units = _answering(peaks[1] - peaks[2:].mean(0), rng)
+    ranked = (images, "score"), (units, "score"), (classes, "rise")
+    return Concept(*(table.sort_values(column, ascending=False) for table, column in ranked))
+
+
+def _laid(example: np.ndarray, ground: np.ndarray, scale: float) -> np.ndarray:
+    """An example at its true size, in the middle of one of the set's images."""
+    picture, (height, width) = Image.fromarray(ground), ground.shape[:2]
+    small = Image.fromarray(example).resize((max(1, round(width * scale)), max(1, round(height * scale))))
+    picture.paste(small, ((width - small.width) // 2, (height - small.height) // 2))
+    return np.asarray(picture)
+
+
+def _matches(concepts: ConceptSet, describe: Describer, features: torch.Tensor) -> pd.DataFrame:
+    wanted = torch.nn.functional.normalize(features.mean(0), dim=0)
+    best = [(describe([concepts.image(i)])[0] @ wanted).max(0) for i in track(range(len(concepts)), "Searching images")]
+    score = np.array([each.values.item() for each in best])
+    boxes = [box(describe.centres[each.indices], concepts.image_size) for each in best]
+    usual, chance = np.median(score), np.median(score) + 3 * stats.median_abs_deviation(score, scale="normal")
+    own = torch.cosine_similarity(features, features.sum(0) - features).median().item()  # each against the others
+    if own <= chance:
+        raise InputError(f"The examples share nothing that most of {concepts.name} lacks. Choose clearer ones.")
+    table = concepts.images[["name"]].assign(score=score, box=boxes, chance=chance)
+    return table.assign(has_it=score > max(chance, 0.6 * own + 0.4 * usual)).rename_axis("image")
+
+
+def _run(trial: Trial, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
+    """The peaks (image, unit) and the outputs (image, output)."""
+    peaks = []
+
+    def note(output: torch.Tensor) -> torch.Tensor:
+        maps = layer.layout.maps(output).float().cpu().numpy()
+        peaks.append((trial.directions.apply(maps)[:] if trial.directions else maps).max((2, 3)))
+        return output
+
+    scores = trial.scores({layer.tap: note})
+    return np.concatenate(peaks), scores
+
+
+def _answering(rises: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    """Were the concept like any other piece, each image's rises (image, unit) could as well be falls."""
+    signs = np.r_[np.ones((1, len(rises))), rng.choice([-1, 1], (_DRAWS, len(rises)))]
+    score, *lucky = signs @ rises / np.maximum(np.linalg.norm(rises, axis=0), 1e-30)
+    table = pd.DataFrame({"score": score, "chance": np.quantile(np.max(lucky, 1), 0.99)}).rename_axis("unit")
+    return table.assign(answers=table["score"] > table["chance"])
