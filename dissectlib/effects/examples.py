@@ -10,7 +10,7 @@ from scipy import stats
 
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.loading import Data, load_concepts
-from dissectlib.effects.repeats import Describer, box, find_repeats, pasted
+from dissectlib.effects.repeats import Describer, Repeat, box, find_repeats, pasted
 from dissectlib.effects.trial import Trial
 from dissectlib.errors import InputError
 from dissectlib.loops import track
@@ -27,7 +27,7 @@ class Concept(NamedTuple):
 
     Attributes:
         images: By position in the set: the image's `name`, and the `score` and the `box` (top, left, bottom, right) of
-            its place that is most like the concept. It `has_it` if that score is three fifths of the way from the
+            its place that is most like the concept. It `has_it` if that score is two thirds of the way from the
             set's usual one to the examples' own. It must also pass `chance`, which is three deviations above the
             usual score. So most of the set must lack the concept.
         units: By unit: how far its peak rises where the concept is pasted, as a `score` in standard errors. It
@@ -70,17 +70,18 @@ def concept_by_example(
         device: A torch device. By default, CUDA where there is one.
     """
     concepts, rng = load_concepts(concepts), np.random.default_rng(seed)
-    trial, examples = Trial(network, concepts, device, directions), load_concepts(examples)
+    examples = examples if isinstance(examples, ConceptSet) else load_concepts(examples, size=concepts.image_size)
+    trial = Trial(network, concepts, device, directions)
     found, order = trial.layer(layer), rng.permutation(len(concepts)).tolist()
     if not _FEWEST <= len(examples) <= _MOST or not 0 < scale <= 1:
         raise InputError(f"Give {_FEWEST} to {_MOST} examples, not {len(examples)}, and a scale above 0 and up to 1.")
     if concepts.bands or len(concepts) < 20:
         raise InputError(f"Examples are looked for in photographs, of which {concepts.name} must have at least 20.")
     grounds = [concepts.image(position) for position in order[: 2 * _TARGETS]]
-    shown = [_laid(examples.image(i), grounds[i % len(grounds)], scale) for i in range(len(examples))]
+    shown = [_laid(examples.image(i), grounds[i % len(grounds)], scale, rng) for i in range(len(examples))]
     describe = Describer(grounds)
-    repeat = next(find_repeats(describe(shown), describe.sample))
-    images = _matches(concepts, describe, repeat.features)
+    repeat = next(find_repeats(places := describe(shown), describe.sample))
+    images = _matches(concepts, describe, places, repeat)
 
     lacking = [concepts.image(position) for position in order if not images["has_it"][position]][: 2 * _TARGETS]
     targets, others = np.stack(lacking[::2]), lacking[1::2]
@@ -97,25 +98,25 @@ def concept_by_example(
     return Concept(*(table.sort_values(column, ascending=False) for table, column in ranked))
 
 
-def _laid(example: np.ndarray, ground: np.ndarray, scale: float) -> np.ndarray:
-    """An example at its true size, in the middle of one of the set's images."""
+def _laid(example: np.ndarray, ground: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
+    """An example at its true size, anywhere on one of the set's images."""
     picture, (height, width) = Image.fromarray(ground), ground.shape[:2]
     small = Image.fromarray(example).resize((max(1, round(width * scale)), max(1, round(height * scale))))
-    picture.paste(small, ((width - small.width) // 2, (height - small.height) // 2))
+    picture.paste(small, (int(rng.integers(width - small.width + 1)), int(rng.integers(height - small.height + 1))))
     return np.asarray(picture)
 
 
-def _matches(concepts: ConceptSet, describe: Describer, features: torch.Tensor) -> pd.DataFrame:
-    wanted = torch.nn.functional.normalize(features.mean(0), dim=0)
+def _matches(concepts: ConceptSet, describe: Describer, examples: torch.Tensor, repeat: Repeat) -> pd.DataFrame:
+    wanted = torch.nn.functional.normalize(repeat.features.mean(0), dim=0)
     best = [(describe([concepts.image(i)])[0] @ wanted).max(0) for i in track(range(len(concepts)), "Searching images")]
     score = np.array([each.values.item() for each in best])
     boxes = [box(describe.centres[each.indices], concepts.image_size) for each in best]
     usual, chance = np.median(score), np.median(score) + 3 * stats.median_abs_deviation(score, scale="normal")
-    own = torch.cosine_similarity(features, features.sum(0) - features).median().item()  # each against the others
+    own = np.median(np.delete((examples @ wanted).amax(1).numpy(), repeat.images))  # of those that it is not made from
     if own <= chance:
         raise InputError(f"The examples share nothing that most of {concepts.name} lacks. Choose clearer ones.")
     table = concepts.images[["name"]].assign(score=score, box=boxes, chance=chance)
-    return table.assign(has_it=score > max(chance, 0.6 * own + 0.4 * usual)).rename_axis("image")
+    return table.assign(has_it=score > max(chance, (2 * own + usual) / 3)).rename_axis("image")
 
 
 def _run(trial: Trial, layer: Layer) -> tuple[np.ndarray, np.ndarray]:

@@ -21,7 +21,8 @@ _FROM_WHOLE_IMAGES = {"whole-images": combined, "ridge": ridge, "soft-wpmi": sof
 METHODS = ("masks", *_FROM_WHOLE_IMAGES)
 # Two halves with three names each are six tries, and each must beat all 600 pairings. So luck explains 1% of units.
 _SHORTLIST = 3
-_SHARE_OF_RIVAL = 2 / 3  # of the best rival's IoU, which a name needs
+_PADDING = 4  # whole images that join each union, or a rare phrase would win a small set by one lucky meeting
+_SHARE_OF_RIVAL = 2 / 3  # of the best rival's score, which a name needs
 
 # A way to score the phrases (unit, phrase) on the images at some positions, and how much of each phrase they show.
 Method = tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray], np.ndarray]]
@@ -58,10 +59,11 @@ def name_units(
         vocabulary: The phrases to choose from, as for `draw_masks`. By default, the built-in ones, and the `classes`
             that you have stated for the network.
         built_in: Use only so many of the built-in phrases, from the commonest 314 up, to save time. 0 uses all.
-        method: "masks", the default, takes the highest IoU with the masks of `draw_masks`. A layer without cells, or
-            an encoder that cannot draw masks, gets "whole-images", which adds up two scores that can also be had
-            alone. "ridge" takes the phrase nearest to the direction among the images' vectors that best predicts the
-            unit. "soft-wpmi" is CLIP-Dissect as published, whose scores depend on the layer's other units.
+        method: "masks", the default, takes the highest IoU with the masks of `draw_masks`, after adding four whole
+            images to each union. A layer without cells, or an encoder that cannot draw masks, gets "whole-images",
+            which adds up two scores that can also be had alone. "ridge" takes the phrase nearest to the direction
+            among the images' vectors that best predicts the unit. "soft-wpmi" is CLIP-Dissect as published, whose
+            scores depend on the layer's other units.
         encoder: The name or folder of a SigLIP or CLIP model on Hugging Face. Its vectors are cached.
         seed: For halving the images, and for the chance level.
         device: A torch device for the encoder. By default, CUDA where there is one.
@@ -107,12 +109,15 @@ def name_units(
 def _by_masks(maps: Maps, words: Vocabulary, model: Encoder) -> Method:
     model.require_patches()
     counts = dissect_maps(maps, draw(maps.concepts, words, model, with_rivals=True), quantile=maps.quantile).counts
-    own, rivals = np.hsplit(counts.iou(), [len(words.phrases)])
+
+    def scores(chosen: np.ndarray | None) -> list[np.ndarray]:
+        totals = counts.totals(chosen)
+        totals = totals._replace(concept_areas=totals.concept_areas + _PADDING * counts.pixels)
+        return np.hsplit(totals.iou(counts.category), [len(words.phrases)])
+
+    own, rivals = scores(None)
     stands = own.max(1) > _SHARE_OF_RIVAL * rivals.max(1, initial=0)
-    return (
-        lambda chosen: counts.iou(chosen)[:, : len(words.phrases)],
-        lambda names: counts.concept_areas[:, names].toarray().astype(np.float32) * stands,
-    )
+    return lambda chosen: scores(chosen)[0], lambda names: counts.concept_areas[:, names].toarray() * np.float32(stands)
 
 
 def _by_whole_images(maps: Maps, words: Vocabulary, model: Encoder, method: str) -> Method:
