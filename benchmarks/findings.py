@@ -31,7 +31,7 @@ def chance():
     whole, rows = _layer4(), {}
     for count in (100, 300, 1_000, len(whole)):
         maps, rng = whole.subset(range(count)), np.random.default_rng(0)
-        outside = [dl.dissect_maps(maps, maps.concepts.subset(rng.permutation(count))).summary() for _ in range(10)]
+        outside = [dl.dissect_maps(maps[:], maps.concepts.subset(rng.permutation(count))).summary() for _ in range(10)]
         inside = maps.dissection.by_chance()
         found = {"found": maps.dissection.summary(), "by_chance": inside, "outside": pd.DataFrame(outside).mean()}
         rows[count] = pd.DataFrame(found).loc[inside.index].stack()

@@ -42,7 +42,7 @@ def read_column(path: Path, column: str, concepts: ConceptSet, whole: ConceptSet
     """A table's values in lower case, by position. It may also list the rest of the `whole` set, or any if unknown."""
     table, known = read_table(path, [_IMAGE_COLUMNS, column]), _positions(concepts)
     everyone, values, unknown = _positions(whole) if whole else known, dict[int, str](), []
-    table[column] = table[column].str.normalize("NFC").str.lower()
+    table[column] = table[column].str.normalize("NFKC").str.lower()
     for line, name, value in table[["image", column]].itertuples():
         parts = _spelt(name).split("/")
         key = next((tail for start in range(len(parts)) if (tail := "/".join(parts[start:])) in everyone), "")

@@ -38,7 +38,7 @@ def read_vocabulary(given: Phrases, classes: Sequence[str] = (), built_in: int =
     for phrase, category in rows:
         if not isinstance(phrase, str) or len(phrase) > _MAX_LENGTH:
             raise InputError(f"{where}: {phrase!r:.40} is no phrase of up to {_MAX_LENGTH} letters. Give one a line.")
-        own.setdefault(tidy(phrase), (phrase.strip(), tidy(category) or "phrase"))
+        own.setdefault(tidy(phrase), (" ".join(phrase.split()), tidy(category) or "phrase"))
     own.pop("", None)
     if not 0 < len(own) <= _MAX_PHRASES:
         raise InputError(f"{where} has {len(own):,} phrases, outside the limits of 1 to {_MAX_PHRASES:,}.")

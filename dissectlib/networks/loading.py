@@ -199,4 +199,7 @@ def read_classes(given: Sequence[str] | str | Path | None) -> tuple[str, ...]:
     if isinstance(given, Sequence) and len(given) == 1 and Path(given[0]).is_file():  # from a command line
         given = given[0]
     lines = read_text(Path(given).expanduser()).splitlines() if given and isinstance(given, str | Path) else given
-    return tuple(name for line in lines or () if (name := str(line).strip(" ,;\t")))  # type: ignore[union-attr]
+    names = tuple(name for line in lines or () if (name := str(line).strip(" ,;\t")))  # type: ignore[union-attr]
+    if isinstance(given, str | Path) and given and not names:
+        raise InputError(f"{given} names no class. Give one on each line.")
+    return names
