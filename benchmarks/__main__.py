@@ -11,14 +11,14 @@ from benchmarks import (
     findings,
     interactive,
     naming,
+    papers,
     targets,
-    unseen,
     workbook,
 )
 from benchmarks.measuring import DATA, isolated
 
 TARGETS = interactive.ALL | assessing.ALL | browser.ALL | cheap.ALL | targets.ALL | workbook.ALL
-ALL = TARGETS | decisions.ALL | findings.ALL | naming.ALL | {"families": families.families, "unseen": unseen.unseen}
+ALL = TARGETS | decisions.ALL | findings.ALL | naming.ALL | papers.ALL | {"families": families.families}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(ALL):

@@ -3,7 +3,7 @@ parameters:
   data: coco
 notebooks:  # full sizes, where the defaults are cut to make the teaching set quick
   "05": {rotation_seeds: [0, 1, 2]}
-  "07": {train_size: 64}
+  "07": {condition_repeats: 3}
   "08": {masking_units: 32, train_size: 96}
   "09": {train_size: 96}
   "11": {naming_images: 1000, built_in_phrases: 0, output_classes: 60}

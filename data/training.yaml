@@ -1,7 +1,9 @@
-# Notebook 07 at the paper's size, for a GPU. Add: -p train_data FOLDER_OF_CLASS_FOLDERS -p data broden
+# Notebook 07 with whole networks at the paper's size, for a GPU.
+# Add: -p train_data FOLDER_OF_CLASS_FOLDERS -p data broden
 only: ["07"]
 parameters:
   demo_size: 224
+  train_trunk: ""
   train_size: 224
   train_epochs: 60
   train_rate: 0.0002

@@ -16,8 +16,9 @@ RUNS = {  # by notebook: its parameters beyond the full sizes of the preset coco
     "03": (BRODEN, ["detectors"]),
     "05": (BRODEN, ["rotation"]),
     "06": (BRODEN | {"svm_data": DATA / "actions40", "svm_images": 0}, ["layers", "discrimination"]),
+    "07": (BRODEN | {"train_data": DATA / "actions40"}, ["training_conditions"]),
     "08": (PEOPLE, ["lavise_recall"]),
-    "09": (PEOPLE, ["bias_summary", "bias_ceiling"]),
+    "09": (PEOPLE, ["bias_control"]),
     "10": (BRODEN, ["trust_by_images"]),
     "13": (BRODEN, ["direction_counts"]),
 }

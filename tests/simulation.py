@@ -53,7 +53,7 @@ def findings(kind, seed):
     embeddings = np.c_[shows, by_source(15)].astype("f")
     encoder = mock.Mock(images=lambda _: embeddings, phrases=lambda words: np.eye(16, dtype="f")[list(map(int, words))])
     encoder.name = "made up"
-    with mock.patch.object(names, "Encoder", lambda *_: encoder):
+    with mock.patch.object(names, "Encoder", lambda *_, **__: encoder):
         explained = dl.name_units(null, vocabulary=list(map(str, range(16))))["explained"].mean()
         answers, sought = (dl.search_units(*pair)["answers"] for pair in ((null, "5"), (planted, "0")))
     matches = dl.match_units(null, replace(real, _array=by_source(UNITS, 4, 4).repeat(2, 2).repeat(2, 3)))

@@ -4,6 +4,7 @@ from .bias import (
     correlation as correlation,
     read_groups as read_groups,
 )
-from .explainer import METHODS as METHODS, Explainer as Explainer, attend as attend, recall as recall
+from .explainer import METHODS as METHODS, Explainer as Explainer, attend as attend
+from .scoring import recall as recall
 from .teaching import train_explainer as train_explainer
 from .words import Words as Words, load_words as load_words

@@ -1,4 +1,4 @@
-"""The explainer, a small network from pooled features to word vectors: what it is shown, its words, their recall."""
+"""The explainer, a small network from pooled features to word vectors: what it is shown, and its words."""
 
 import copy
 from collections import Counter, defaultdict
@@ -14,10 +14,9 @@ from torch import nn
 from torch.nn import functional
 
 from dissectlib import outputs
-from dissectlib.counting.scores import CUT
 from dissectlib.errors import InputError
 from dissectlib.labels import LAVISE, label_table
-from dissectlib.lavise.words import Words, as_word
+from dissectlib.lavise.words import Words
 from dissectlib.loops import track
 from dissectlib.maps.maps import Maps, geometry_of
 from dissectlib.networks.running import reading
@@ -32,7 +31,6 @@ METHODS = (
     "image masking",
 )
 _FILE = Format("explainer.safetensors", 1)
-COMMONEST = "commonest labels"
 
 
 def attend(maps: np.ndarray, unit: int, *, method: str = METHODS[0], threshold: float = 0.0) -> np.ndarray:
@@ -172,13 +170,9 @@ class Explainer:
         pairs, _, rows, cosines = self.name_pairs(maps, method, chosen, p, s)
         table = []
         for unit in chosen:
-            votes = Counter(rows[pairs == unit].ravel().tolist())
-            closeness: dict[int, float] = defaultdict(float)
-            for row, cosine in zip(rows[pairs == unit].ravel(), cosines[pairs == unit].ravel(), strict=True):
-                closeness[row] += cosine
-            ranked = sorted(votes, key=lambda row: (-votes[row], -closeness[row]))[: max(alpha, 1)]
-            names = tuple(self.words.words[row] for row in ranked)
-            table.append((names[0], names, votes[ranked[0]] / (pairs == unit).sum()) if ranked else (None, (), 0.0))
+            votes = count_votes(rows[pairs == unit], cosines[pairs == unit])[: max(alpha, 1)]
+            names = tuple(self.words.words[row] for row, _ in votes)
+            table.append((names[0], names, votes[0][1] / (pairs == unit).sum()) if votes else (None, (), 0.0))
         return pd.DataFrame(table, pd.Index(chosen, name="unit"), ["word", "words", "share"])
 
     def labels(self, maps: Maps, *, words: int = 1, source: str = LAVISE, **options: Any) -> pd.DataFrame:
@@ -245,70 +239,9 @@ class Explainer:
             return cls(words, tuple(header["seen"]), tuple(header["unseen"]), header["recipe"], head, header["layer"])
 
 
-def recall(
-    explainer: Explainer,
-    maps: Maps,
-    *,
-    method: str = METHODS[0],
-    words: Sequence[int] = (5, 10, 20),
-    p: int = 10,
-    units: Sequence[int] | None = None,
-) -> pd.DataFrame:
-    """Measure how many of the labels under a filter's region are among its words for that one image.
-
-    Args:
-        explainer: The `Explainer` to test.
-        maps: The `Maps` of labelled images that it has not learnt from.
-        method: One of `METHODS`, or "commonest labels" for a baseline that gives every filter the same words.
-        words: The numbers of words at which to measure.
-        p: The number of top images of each filter.
-        units: The filters to test. By default, all.
-
-    Returns:
-        A row for each number of words: the recall, the same without the commonest label and on unseen labels only, the
-        precision, and the share of the pairs of filter and image that are skipped because no label lies there.
-    """
-    if not (maps.concepts.concepts["category"] != "color").any():
-        raise InputError(f"{maps.concepts.name} has no labels to recall, colours aside. Score on a labelled set.")
-    chosen = np.arange(maps.shape[1]) if units is None else np.unique(unit_numbers(units, maps.shape[1], maps.layer))
-    if method == COMMONEST:
-        pairs, images = top_pairs(maps, chosen, p)
-        answers = [list(explainer.seen[: max(words)])] * len(pairs)
-    else:
-        pairs, images, rows, _ = explainer.name_pairs(maps, method, chosen, p, max(words))
-        answers = [[explainer.words.words[row] for row in answer] for answer in rows]
-    truths = true_labels(maps, pairs, images)
-
-    def share(count: int, targets: list[set[str]], of_answer: bool = False) -> float:
-        scored = [(set(answer[:count]), target) for answer, target in zip(answers, targets, strict=True) if target]
-        scores = [len(answer & target) / len(answer if of_answer else target) for answer, target in scored]
-        return float(np.mean(scores)) if scores else np.nan
-
-    table = [
-        {
-            "method": method,
-            "words": count,
-            "recall": share(count, truths),
-            "recall_without_commonest": share(count, [truth - {explainer.seen[0]} for truth in truths]),
-            "recall_unseen": share(count, [truth - set(explainer.seen) for truth in truths]),
-            "precision": share(count, truths, of_answer=True),
-            "skipped": 1 - sum(map(bool, truths)) / (len(chosen) * min(p, len(maps.concepts))),
-        }
-        for count in words
-    ]
-    return pd.DataFrame(table).assign(units=len(chosen), vocabulary=len(explainer.words))
-
-
-def true_labels(maps: Maps, units: np.ndarray, images: np.ndarray) -> list[set[str]]:
-    """For each pair, the labels whose IoU with the unit's region, in that image alone, passes the cut."""
-    counts, table = maps.dissection.counts, maps.concepts.concepts
-    names, is_color = table["name"].map(as_word).to_numpy(), (table["category"] == "color").to_numpy()
-    truths: list[set[str]] = [set() for _ in units]
-    for image in np.unique(images):
-        areas, sizes, overlaps = (
-            matrix[[image]].toarray()[0] for matrix in (counts.unit_areas, counts.concept_areas, counts.intersections)
-        )
-        for pair in np.flatnonzero(images == image):
-            shared = overlaps.reshape(len(areas), -1)[units[pair]]
-            truths[pair] = set(names[(shared > CUT * (areas[units[pair]] + sizes - shared)) & ~is_color])
-    return truths
+def count_votes(rows: np.ndarray, cosines: np.ndarray) -> list[tuple[int, int]]:
+    """Words with their votes, the most first. Of equals, the one that was nearer on the whole wins."""
+    votes, closeness = Counter(rows.ravel().tolist()), defaultdict[int, float](float)
+    for row, cosine in zip(rows.ravel(), cosines.ravel(), strict=True):
+        closeness[row] += cosine
+    return sorted(votes.items(), key=lambda vote: (-vote[1], -closeness[vote[0]]))

@@ -19,6 +19,7 @@ def small_alexnet(
     dropout: bool = True,
     batch_norm: bool = False,
     pooled: bool = False,
+    trunk_units: int = 0,
     seed: int = 0,
 ) -> Network:
     """Make an untrained AlexNet in miniature, for `train`. Its layers conv1 to conv5 are read after their ReLU.
@@ -29,6 +30,8 @@ def small_alexnet(
         dropout: Whether the fully connected layers have dropout.
         batch_norm: Whether each convolution is followed by batch normalisation.
         pooled: Whether global average pooling takes the place of the two hidden fully connected layers.
+        trunk_units: If given, it starts at conv5, and its input is the maps of another network's layer with this many
+            units. That network is its frozen trunk.
         seed: For the random weights.
     """
     if not (32 <= size <= 512 and 1 <= width <= 8_192):
@@ -36,9 +39,10 @@ def small_alexnet(
     large = size >= 160
     units, hidden = ([3, 64, 192, 384, 256, width], 4096) if large else ([3, 24, 48, 64, 64, width], 192)
     windows = [(11, 4), (5, 1)] if large else [(5, 2), (3, 1)]
+    units[4], stages = trunk_units or units[4], list(enumerate([*windows, (3, 1), (3, 1), (3, 1)], 1))
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     with seeded(seed):
-        for i, (kernel, stride) in enumerate([*windows, (3, 1), (3, 1), (3, 1)], 1):
+        for i, (kernel, stride) in stages[4 if trunk_units else 0 :]:
             convolution = nn.Conv2d(units[i - 1], units[i], kernel, stride, kernel // 2)
             nn.init.kaiming_normal_(convolution.weight)
             layers[f"conv{i}"] = nn.Sequential(convolution, *[nn.BatchNorm2d(units[i])] * batch_norm, nn.ReLU())
@@ -49,10 +53,9 @@ def small_alexnet(
         for name, inputs in {} if pooled else {"fc6": width * side**2, "fc7": hidden}.items():
             layers[name] = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(0.5 * dropout))
         layers["fc8"] = nn.Linear(width if pooled else hidden, 2)
-    defaults = tuple(f"conv{i}" for i in range(1, 6))
-    return Network(
-        nn.Sequential(layers).eval(), "small AlexNet", (0.5,) * 3, (0.25,) * 3, (size, size), Hints(defaults=defaults)
-    )
+    hints = Hints(defaults=tuple(name for name in layers if name.startswith("conv")))
+    shape = None if trunk_units else (size, size)
+    return Network(nn.Sequential(layers).eval(), "small AlexNet", (0.5,) * 3, (0.25,) * 3, shape, hints)
 
 
 class _Planted(nn.Module):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -75,6 +77,15 @@ def test_recall_and_its_baseline(explainer, probe):
     assert found[["recall", "precision", "skipped"]].to_numpy().tolist() == [[1, 1, 0.25], [1, 0.5, 0.25]]
     (row,) = lavise.recall(explainer, probe, method="commonest labels", words=[1], units=[0, 1, 2]).itertuples()
     assert (row.recall, row.recall_without_commonest) == (pytest.approx(1 / 3), 0)
+
+
+def test_coverage_counts_the_hidden_labels_that_any_filter_says(explainer, probe):
+    partial = replace(explainer, seen=("cherry",), unseen=("green tea", "sky"))
+    found = lavise.recall(partial, probe, words=[1, 40], units=[0, 1, 23])
+    assert list(found["coverage_unseen"]) == [0.5, 1]
+    assert list(found["coverage_chance"]) == pytest.approx([1 - (1 - 1 / len(partial.words)) ** 2, 1])  # 23 is dead
+    assert lavise.recall(partial, probe, method="commonest labels")["coverage_unseen"].max() == 0
+    assert lavise.recall(explainer, probe)["coverage_unseen"].isna().all()
 
 
 def test_an_explainer_is_saved_whole_and_knows_its_layer(explainer, probe, network, tmp_path):

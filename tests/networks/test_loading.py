@@ -285,7 +285,8 @@ def test_every_weight_of_a_hugging_face_model_is_accounted_for(tmp_path):
 def test_classes_name_the_outputs(tmp_path, concepts, text):
     (tmp_path / "classes.txt").write_bytes(text.encode())
     network = nets.wrapped(nets.tiny(), classes=tmp_path / "classes.txt")
-    assert dl.unit_effects(network, concepts, layer="second", output="Cedar").attrs == {"output": 1, "name": "cedar"}
+    about = dl.unit_effects(network, concepts, layer="second", output="Cedar").attrs
+    assert (about["output"], about["name"]) == (1, "cedar")
     assert set(dl.ablate(network, concepts, layer="second", units=[0])["name"]) == {"ash", "cedar", "oak"}
     with pytest.raises(dl.InputError, match="3 outputs, but 2 classes"):
         dl.unit_effects(nets.wrapped(nets.tiny(), classes=["ash", "oak"]), concepts, layer="second")
