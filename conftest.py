@@ -43,4 +43,4 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collectstart(collector):
     if hasattr(collector, "skip_compare"):  # nbval; a table's plain text is still compared
-        collector.skip_compare += ("stderr", "text/html")
+        collector.skip_compare += ("stderr", "text/html", "text/markdown")

@@ -32,21 +32,33 @@ def chromium():
         yield browser.new_page(viewport={"width": 1280, "height": 1000})
 
 
+def _first_cards(page, path):
+    return seconds(lambda: page.goto(path.as_uri()) and page.locator(".card canvas").first.wait_for())
+
+
 def report():
+    """ResNet-18's four stages."""
+    results = dl.dissect("resnet18.a1_in1k", real_or_demo("broden-mini"))
+    with tempfile.TemporaryDirectory() as folder, chromium() as page:
+        path = views.write_report(results, folder)
+        size, first = path.stat().st_size / 1e6, _first_cards(page, path)
+    return f"{size:.1f} MB (target 20); first cards after {first:.2f} s (target 2)"
+
+
+def wide_report():
     """One layer of 16,000 units, which is the worst case: random blends of layer4's, on 1,000 images."""
     maps = dl.load_maps("resnet18.a1_in1k", real_or_demo("broden-mini")).subset(range(1_000))
     blends = np.random.default_rng(0).standard_normal((16_000, 512), np.float32) ** 5
     result = replace(dl.Directions(blends).apply(maps).dissection, layer="wide")
     with tempfile.TemporaryDirectory() as folder:
         path = views.write_report({"wide": result}, folder, concepts=maps.concepts)
-        pictures = sum(file.stat().st_size for file in Path(folder).glob("report_files/*"))
         with chromium() as page:
-            first = seconds(lambda: page.goto(path.as_uri()) and page.locator(".card canvas").first.wait_for())
+            first = _first_cards(page, path)
             page.click("#skip")
             moves = [("search", "c"), ("search", ""), ("sort", "label"), ("cut", "0.02"), ("rule", "top_label")]
             moves += [("category", "object"), ("show", "reliable")]
             times = [page.wait_for_timeout(500) or page.evaluate(MOVE, move) for move in moves]
-        sizes = f"the page is {path.stat().st_size / 1e6:.1f} MB, and its pictures {pictures / 1e6:.0f} MB"
+        sizes = f"the page is {path.stat().st_size / 1e6:.1f} MB"
     filters = f"filters {min(times):.0f} to {max(times):.0f} ms (target 200)"
     return f"first cards after {first:.2f} s (target 2); {filters}; {sizes}"
 
@@ -76,4 +88,4 @@ def jupyterlab():
     return ", ".join(figures) + " ms (target 300)"
 
 
-ALL = {function.__name__: function for function in (report, jupyterlab)}
+ALL = {function.__name__: function for function in (report, wide_report, jupyterlab)}

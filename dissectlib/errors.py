@@ -7,6 +7,10 @@ from collections.abc import Iterable
 class InputError(ValueError):
     """Something the user gave cannot be used. The message names it, the cause and the remedy."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What Jupyter shows in place of the calls that led here, which would say nothing about the mistake."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class RunFailed(RuntimeError):
     """A notebook stopped for a reason other than the user's input, or some runs of a sweep did."""

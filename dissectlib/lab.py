@@ -1,18 +1,32 @@
 """An extension of Jupyter's server, which installing dissectlib switches on. The widgets need it in two ways."""
 
+import re
 from typing import Any
 
 INTERACTIVE = " (interactive in JupyterLab)"  # how the text form of each of our widgets ends
-WIDGET = "application/vnd.jupyter.widget-view+json"
 UPLOAD_LIMIT = 200 << 20
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+_HINT = "*This is a still picture. Run the cell in JupyterLab to get its controls.*"
+
+
+def as_stills(outputs: list[Any]) -> list[Any]:
+    """A cell's outputs without what would open as an error once its kernel has gone. Other people's widgets stay."""
+    kept = []
+    for output in outputs:
+        data = output.get("data", {})
+        text = "".join(data.get("text/plain", ""))
+        if _WIDGET in data and text.endswith(INTERACTIVE):
+            del data[_WIDGET]
+            kept += [output, {"output_type": "display_data", "data": {"text/markdown": _HINT}, "metadata": {}}]
+        elif not (_WIDGET in data and re.search(r"\[[\d:]+[<,].*\]", text)):  # a progress bar shows its time
+            kept.append(output)
+    return kept
 
 
 def keep_stills(model: dict[str, Any], **_others: Any) -> None:
-    """Save our widgets as their still pictures. A saved widget would open as an error once its kernel has gone."""
     cells = (model.get("content") or {}).get("cells", []) if model.get("type") == "notebook" else []
-    for output in (output for cell in cells for output in cell.get("outputs", [])):
-        if "".join(output.get("data", {}).get("text/plain", "")).endswith(INTERACTIVE):
-            output["data"].pop(WIDGET, None)
+    for cell in (cell for cell in cells if "outputs" in cell):
+        cell["outputs"] = as_stills(cell["outputs"])
 
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:

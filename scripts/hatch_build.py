@@ -11,5 +11,6 @@ class Workbook(BuildHookInterface):
             return
         root = Path(self.root)
         patterns = ["notebooks/*.ipynb", "notebooks/glossary.md", "data/*.yaml", "data/recipes/*.yaml"]
+        patterns += ["docs/*.md", "docs/figures/*.png"]
         for path in (path for pattern in patterns for path in root.glob(pattern)):
             build_data["force_include"][str(path)] = f"dissectlib/packaged/{path.relative_to(root).as_posix()}"

@@ -10,6 +10,7 @@ import nbformat
 import yaml
 
 from dissectlib.cli import main
+from dissectlib.views.pages import LINKED
 
 ROOT = Path(__file__).parents[1]
 EXPECTED = ROOT / "tests" / "expected"
@@ -22,6 +23,8 @@ def store(executed: Path) -> None:
         cell.execution_count = count
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
         for output in cell.outputs:
+            if output.get("metadata", {}).pop(LINKED, None):  # the files are not in the checkout
+                del output.data["text/html"]
             if "execution_count" in output:
                 output.execution_count = count
     nbformat.write(notebook, ROOT / "notebooks" / executed.name)

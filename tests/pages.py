@@ -1,5 +1,8 @@
 """What every page must satisfy."""
 
+import re
+from urllib.parse import unquote
+
 from axe_playwright_python.sync_playwright import Axe
 
 
@@ -15,3 +18,15 @@ def assert_usable(page):
         brightness[scheme] = page.evaluate("+getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
     assert brightness["dark"] < 60 < 200 < brightness["light"]
     page.set_viewport_size({"width": 1280, "height": 1000})
+
+
+def dead_links(folder):
+    """In all the pages, notebooks and Markdown files under a folder."""
+    patterns = {".html": r'(?:href|src)="([^"#]*)', ".md": r"\]\(([^)#]*)", ".ipynb": r'(?:\]\(|href=\\")([^)#\\]*)'}
+    return [
+        (str(path.relative_to(folder)), target)
+        for path in folder.rglob("*")
+        if path.suffix in patterns and path.name not in ("report.html", "rate.html")
+        for target in re.findall(patterns[path.suffix], path.read_text(encoding="utf-8"))
+        if target and not target.startswith(("http", "data:")) and not (path.parent / unquote(target)).exists()
+    ]

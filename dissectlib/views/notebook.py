@@ -4,6 +4,7 @@ import ast
 import itertools
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from numbers import Real
@@ -20,6 +21,7 @@ from dissectlib import cache, outputs
 from dissectlib.errors import InputError, nearest
 from dissectlib.tables import write_table
 from dissectlib.views.charts import CATEGORY_COLORS, DIGITS, write_chart
+from dissectlib.views.pages import LINKED, links_to
 from dissectlib.views.pictures import jpeg
 
 
@@ -82,6 +84,18 @@ class Outputs:
             name: The subfolder's path within the notebook's folder.
         """
         return outputs.writing(self.folder / name, "files")
+
+    def links(self, *paths: Path) -> None:
+        """Show links to files in the folder.
+
+        Args:
+            paths: The files, such as a report. By default, all the tables and figures that this notebook has written.
+        """
+        own = (name for name in outputs.owned(self.folder, self._owner) if re.search(r"^tables/|\.(png|jpg)$", name))
+        names = [path.relative_to(self.folder).as_posix() for path in paths] or sorted(own)
+        shown = {"text/html": links_to(names, Path(os.path.relpath(self.folder)).as_posix())}
+        shown["text/plain"] = f"Run this cell for links to: {', '.join(names)}"  # links would be dead in a stored copy
+        display.display(shown, raw=True, metadata={LINKED: names})
 
     @contextmanager
     def _writing(self, kind: str, name: str) -> Iterator[Path]:

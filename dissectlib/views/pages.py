@@ -3,20 +3,23 @@
 import base64
 import html
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 
 from dissectlib.lab import INTERACTIVE
 
+LINKED = "dissectlib_files"  # in an output's metadata: the files that it links to, within the output folder
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("dissectlib.views"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 # A link to another notebook, or to the glossary, keeps that page's name, so that it can be redirected later.
 _SOURCE_LINK = re.compile(r'href="(?:\./)?([^":/#]+)\.(?:ipynb|md)(#[^"]*)?"')
+_MANUAL_LINK = re.compile(r'href="((?:\.\./docs/)?\w+)\.md')
 _PAGE_LINK = re.compile(r'href="[^"]*" data-page="([^"#]+)(#[^"]*)?"')
 
 
@@ -36,13 +39,29 @@ def write_notebook_page(notebook: Any, path: Path, title: str, note: str = "") -
             continue
         if cell.cell_type == "markdown":
             text = _SOURCE_LINK.sub(r'href="" data-page="\1\2"', markdown2html_mistune(cell.source))
-            cells.append({"prose": _reachable(text)})
+            cells.append({"prose": _reachable(_MANUAL_LINK.sub(r'href="\1.html', text))})
         else:
             is_unanswered = "solution" in tags and all(output.output_type == "stream" for output in cell.outputs)
             shown = {"code": _reachable(highlight(cell.source)), "folded": "solution" in tags}
             outputs = [] if is_unanswered else list(map(_output, cell.outputs))
             cells.append(shown | {"outputs": outputs, "set": "injected-parameters" in tags})
     write_page(path, "notebook.html", title=title, note=note, cells=cells)
+
+
+def write_manual_page(path: Path) -> None:
+    """Beside a page of the manual, whose links spell their anchors in lower case."""
+    from nbconvert.filters import markdown2html_mistune
+
+    text = _MANUAL_LINK.sub(r'href="\1.html', markdown2html_mistune(path.read_text(encoding="utf-8")))
+    text = re.sub(r'(?<= id=")[^"]+', lambda anchor: re.sub(r"[^\w-]", "", anchor[0].lower()), text)
+    write_page(
+        path.with_suffix(".html"), "notebook.html", title=path.stem, note="", cells=[{"prose": _reachable(text)}]
+    )
+
+
+def links_to(names: Iterable[str], folder: str) -> str:
+    links = (f'<a href="{quote(f"{folder}/{name}")}">{html.escape(name)}</a>' for name in names)
+    return f"<p>Written: {', '.join(links)}</p>"
 
 
 def redirected(page: str, pages: Collection[str]) -> str:
@@ -73,7 +92,7 @@ def _output(output: Any) -> dict[str, Any]:
         if kind in data:
             widget = plain.removesuffix(INTERACTIVE) * plain.endswith(INTERACTIVE)
             alt = widget or output.metadata.get(kind, {}).get("alt", "A figure")
-            return {"picture": f"data:{kind};base64,{data[kind].strip()}", "alt": alt, "is_widget": bool(widget)}
+            return {"picture": f"data:{kind};base64,{data[kind].strip()}", "alt": alt}
     if "text/html" in data or "text/markdown" in data:
         return {"html": _reachable(data.get("text/html") or markdown2html_mistune(data["text/markdown"]))}
     return {"text": strip_ansi(plain or output.get("text") or "\n".join(output.get("traceback", [])))}

@@ -2,7 +2,10 @@
 
 import base64
 import json
+import math
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import ipywidgets
 import pandas as pd
@@ -10,6 +13,7 @@ from PIL import Image
 
 from dissectlib import cache, outputs
 from dissectlib.errors import InputError
+from dissectlib.labels import tidy
 from dissectlib.loops import track
 from dissectlib.study.design import KEY, Study, opaque, read_key
 from dissectlib.tables import read_table, write_table
@@ -17,6 +21,7 @@ from dissectlib.views.explorer import Explorer
 from dissectlib.views.pages import write_page
 from dissectlib.views.pictures import Strip, highlight, jpeg, sheet
 
+_MOMENT = 0.4  # seconds
 _INSTRUCTIONS = {
     "describe": "Describe in a word or a short phrase what most of them have in common, or type “none”.",
     "verify": "Say whether the phrase describes most of them.",
@@ -76,19 +81,20 @@ def rating_form(folder: str | Path, *, rater: str = "reader") -> Explorer:
     """
     folder = Path(folder)
     key = read_key(folder)
-    items, path = key["items"], folder / "answers" / f"notebook-{opaque(key['secret'], rater)}.csv"
+    items, (path, answers) = key["items"], _earlier_answers(folder, key["secret"], rater)
     outputs.require_ours(folder, [name := f"answers/{path.name}"])
-    saved = read_table(path, ["item", "answer"]) if path.exists() else {"item": [], "answer": []}
-    answers = dict(zip(saved["item"], saved["answer"], strict=True))
-    number = ipywidgets.BoundedIntText(len(answers) + 1, min=1, max=len(items), layout={"width": "11em"})
+    first = next((place for place, item in enumerate(items, 1) if item["item"] not in answers), len(items))
+    number = ipywidgets.BoundedIntText(first, min=1, max=len(items), layout={"width": "11em"})
+    last = SimpleNamespace(item=first, time=-math.inf)  # when a button, or Enter, was last pressed
 
-    def record(answer: str) -> None:
-        answers[items[number.value - 1]["item"]] = answer
+    def record(item: int, answer: str) -> None:
+        answers[items[item - 1]["item"]] = answer
         table = pd.DataFrame({"item": list(answers), "rater": rater, "answer": list(answers.values())})
         with outputs.writing(folder, name) as draft:
             write_table(table, cache.make_folder(draft / "answers") / path.name)
-        number.value += 1
+        number.value = item + 1
         form.redraw()
+        last.time = time.monotonic()
 
     def draw(item: int, **_typed: str) -> Image.Image:
         shown = items[item - 1]
@@ -96,19 +102,37 @@ def rating_form(folder: str | Path, *, rater: str = "reader") -> Explorer:
         with Image.open(folder / "raters" / "pictures" / f"{shown['item']}.jpg") as picture:
             return sheet([Strip(_question(shown["phrase"]), [picture])], heading=heading)
 
-    controls: dict[str, ipywidgets.Widget] = {}
+    def click(button: ipywidgets.Button) -> None:
+        if time.monotonic() - last.time > _MOMENT:  # or it is the second of a double click, on an item not yet seen
+            record(number.value, button.description)
+
+    def enter(*_message: object) -> None:
+        last.item, last.time = number.value, time.monotonic()
+        take()
+
+    def take(*_change: object) -> None:
+        """The browser sends a phrase just after Enter. It also sends one when the field is left, which is no answer."""
+        if time.monotonic() - last.time < _MOMENT and (text := phrase.value.strip()):
+            phrase.value = ""
+            record(last.item, text)
+
     if key["task"] == "verify":
-        for verdict in ("yes", "no"):
-            controls[verdict] = ipywidgets.Button()
-            controls[verdict].on_click(lambda _, verdict=verdict: record(verdict))
+        controls = {verdict: ipywidgets.Button() for verdict in ("yes", "no")}
+        for button in controls.values():
+            button.on_click(click)
     else:
-        controls["phrase"] = phrase = ipywidgets.Text(placeholder="type, then press Enter", continuous_update=False)
-
-        def submit(_change: object) -> None:
-            if text := phrase.value.strip():
-                phrase.value = ""
-                record(text)
-
-        phrase.observe(submit, "value")
+        phrase = ipywidgets.Text(placeholder="type, then press Enter", continuous_update=False)
+        phrase.on_msg(enter)
+        phrase.observe(take, "value")
+        controls = {"phrase": phrase}
     form = Explorer("Rating form", draw, item=number, **controls)
     return form
+
+
+def _earlier_answers(folder: Path, secret: str, rater: str) -> tuple[Path, dict[str, str]]:
+    """A rater's file, in whatever case the name was typed, and its answers by item."""
+    for path in sorted(folder.glob("answers/notebook-*.csv")):
+        saved = read_table(path, ["item", "rater", "answer"])
+        if set(saved["rater"].map(tidy)) == {tidy(rater)}:
+            return path, dict(zip(saved["item"], saved["answer"], strict=True))
+    return folder / "answers" / f"notebook-{opaque(secret, rater)}.csv", {}

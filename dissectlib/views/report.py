@@ -1,19 +1,14 @@
-"""The report: every unit of some layers on one page, with their tables and pictures beside it.
+"""The report: every unit of some layers on a page that is one file, and their tables beside it."""
 
-The masks are scripts, since a page that was opened from a disk may load a script but may not read a data file.
-"""
-
+import base64
 import glob
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from PIL import Image
 
 import dissectlib as dl
 from dissectlib import cache, outputs
@@ -21,17 +16,13 @@ from dissectlib.concepts.conceptset import plain
 from dissectlib.counting.scores import CUT, RULES
 from dissectlib.dissection.result import FILE, write_result
 from dissectlib.dissection.statistics import FALSE_DISCOVERIES, best_scores
-from dissectlib.loops import threaded, track
 from dissectlib.tables import write_table
 from dissectlib.views.charts import category_color, in_order
-from dissectlib.views.galleries import require_source, strength
+from dissectlib.views.galleries import require_source
 from dissectlib.views.pages import write_page
-from dissectlib.views.pictures import jpeg, scaled
+from dissectlib.views.report_pictures import SHOWN, Pictured, report_pictures
 
 _LAYER_FILES = FILE.name, "units.csv", "tally.csv", "names.csv"
-PICTURES = "report_files"
-SHOWN = 5  # top images on a card
-_BATCH = 32  # units or images in one script
 
 
 def layer_folders(layers: Iterable[str]) -> dict[str, str]:
@@ -39,7 +30,7 @@ def layer_folders(layers: Iterable[str]) -> dict[str, str]:
     folders: dict[str, str] = {}
     for layer in layers:
         name = re.sub(r"[^\w.#\[\]-]|^\.|\.$", "_", layer)
-        while name.lower() in {"report.html", PICTURES, *map(str.lower, folders.values())}:
+        while name.lower() in {"report.html", *map(str.lower, folders.values())}:
             name += "_"
         folders[layer] = name
     return folders
@@ -48,7 +39,7 @@ def layer_folders(layers: Iterable[str]) -> dict[str, str]:
 def check_folder(folder: Path, layers: Iterable[str]) -> None:
     """Refuse a folder in which the report of these layers would replace a file that is not ours."""
     inner = [f"{glob.escape(name)}/{file}" for name in layer_folders(layers).values() for file in _LAYER_FILES]
-    outputs.check(folder, "report", ["report.html", f"{PICTURES}/[0-9]*.jpg", f"{PICTURES}/*-[0-9]*.js", *inner])
+    outputs.check(folder, "report", ["report.html", *inner])
 
 
 def write_report(
@@ -63,7 +54,8 @@ def write_report(
 ) -> Path:
     """Write report.html, and for each layer a folder with the saved result, units.csv and tally.csv.
 
-    The page needs no server and no network. Its pictures lie beside it in report_files/, so share the whole folder.
+    The page is one file, which needs no server and no network. It has pictures for up to 4,000 units and from up to
+    5,000 photographs. Past that, the weakest units of the widest layers keep only their numbers.
 
     Args:
         results: The `Dissection`s of one concept set, by the name of their layer.
@@ -97,21 +89,41 @@ def write_report(
                 listed = names[name].assign(runners_up=names[name]["runners_up"].map("; ".join))
                 write_table(listed, inner / "names.csv", index=True)
     first = next(iter(results.values()))
-    order = {name: table.sort_values("iou", ascending=False, kind="stable") for name, table in tables.items()}
     data = _describe_set(first) | {"cut": cut}
     data["layers"] = [
-        _describe_layer(result, order[name], names.get(name)) | {"name": name, "folder": folders[name]}
-        for name, result in results.items()
+        _describe_layer(result, tables[name], names.get(name)) | {"name": name} for name, result in results.items()
     ]
     page = {"settings": first.settings, "count": len(first.image_names), "origins": _origins(results), "seed": seed}
     page["drawn"] = (first.settings["data"]["origin"] or {}).get("drawn")
     page["namings"] = {name: dict(table.iloc[0]) for name, table in names.items() if name in results}
     networks = dict.fromkeys(result.settings["network"]["name"] for result in results.values())
-    layers = [(result, list(order[name].index), maps.get(name)) for name, result in results.items()]
+    page["downloads"] = {name: _downloads(folder / folders[name]) for name in results}
+    layers = [Pictured(each, _ranked(each, names.get(name)), maps.get(name)) for name, each in results.items()]
+    data["pictures"] = report_pictures(photographs, layers)
     with outputs.writing(folder, "report", keep=True) as draft:
-        data["pictures"] = write_pictures(cache.make_folder(draft / PICTURES), photographs, layers)
-        write_page(draft / "report.html", "report.html", data=data, networks=networks, **page)
+        write_page(draft / "report.html", "report.html", data=data, networks=networks, sweep=_sweep(folder), **page)
     return folder / "report.html"
+
+
+def _ranked(result: dl.Dissection, names: pd.DataFrame | None) -> list[int]:
+    """The units in the order in which the page lists them at first."""
+    scores = result.units["iou"] if names is None else 2 * names["explained"] + names["held_out"]
+    return list(scores.sort_values(ascending=False, kind="stable").index)
+
+
+def _downloads(folder: Path) -> dict[str, str]:
+    """The tables that the page carries, so that it needs nothing beside it."""
+    paths = (folder / name for name in ("units.csv", "names.csv"))
+    return {path.name: base64.b64encode(path.read_bytes()).decode() for path in paths if path.exists()}
+
+
+def _sweep(folder: Path) -> tuple[str, str] | None:
+    """If the report lies in one run of a sweep: that run's values, and a link to its index."""
+    for depth, parent in enumerate(folder.absolute().parents[:2], 1):
+        if "run.json" in outputs.owned(parent, "run") and (parent / "run.json").exists():
+            values = json.loads((parent / "run.json").read_bytes()).get("swept")
+            return (values, "../" * depth + "index.html") if values else None
+    return None
 
 
 def _origins(results: Mapping[str, dl.Dissection]) -> list[tuple[list[str], dict[str, Any], bool]]:
@@ -137,7 +149,7 @@ def _describe_set(result: dl.Dissection) -> dict[str, Any]:
 
 
 def _describe_layer(result: dl.Dissection, units: pd.DataFrame, names: pd.DataFrame | None) -> dict[str, Any]:
-    """`units` is the table of units.csv, in the order of its pictures. Nothing that the page counts is rounded."""
+    """`units` is the table of units.csv. Nothing that the page counts is rounded."""
     place = {name: place for place, name in enumerate(result.concept_table["name"])}
     units = units.drop(columns=["category", "threshold", "reliable", "chance"])
     units = units.assign(**{column: units[column].map(place).astype("Int64") for column in ("label", "runner_up")})
@@ -155,70 +167,3 @@ def _describe_layer(result: dl.Dissection, units: pd.DataFrame, names: pd.DataFr
     columns = units.reset_index().astype(object).where(pd.notna, None).to_dict("list")
     reliable, quantile = result.reliability._asdict() | {"q": FALSE_DISCOVERIES}, result.settings["quantile"]
     return {"columns": columns, "rules": rules, "shuffles": shuffles, "quantile": quantile, "reliable": reliable}
-
-
-def write_pictures(
-    folder: Path, concepts: dl.ConceptSet, layers: Sequence[tuple[dl.Dissection, list[int], dl.Maps | None]]
-) -> dict[str, Any]:
-    """Each layer comes with its units in the order in which they are stored. Returns what the page must know."""
-    step = -(-max(concepts.mask_size) // 112)
-    place = {name: place for place, name in enumerate(layers[0][0].concept_table["name"])}
-    wanted = _concepts_by_image([result for result, _, _ in layers], place)
-    side = min(max(concepts.image_size), 256 if len(wanted) <= 8_000 else 160)
-
-    def write_units(job: tuple[int, int]) -> None:
-        (result, units, maps), start = layers[job[0]], job[1]
-        masks = {unit: _unit_masks(result, unit, maps, step) for unit in units[start : start + _BATCH]}
-        _write_script(folder, f"units-{job[0]}-{start // _BATCH}", masks)
-
-    def write_images(batch: int) -> None:
-        facts = {}
-        for image in (image for image in range(batch * _BATCH, (batch + 1) * _BATCH) if image in wanted):
-            (folder / f"{image}.jpg").write_bytes(jpeg(Image.fromarray(scaled(concepts.image(image), side)), 75))
-            found = ((place.get(name), mask) for name, mask in concepts.masks(image).items())
-            masks = {concept: _runs(mask[::step, ::step]) for concept, mask in found if concept in wanted[image]}
-            facts[image] = {"name": layers[0][0].image_names[image], "masks": masks}
-        _write_script(folder, f"images-{batch}", facts)
-
-    jobs = [(layer, start) for layer, (_, units, _) in enumerate(layers) for start in range(0, len(units), _BATCH)]
-    batches = sorted({image // _BATCH for image in wanted})
-    list(track(map(write_units, jobs), "Writing masks", len(jobs)))
-    list(track(threaded(write_images, batches), "Writing pictures", len(batches)))
-    shape = [-(-length // step) for length in concepts.mask_size]
-    height, width = concepts.image_size
-    return {"folder": PICTURES, "batch": _BATCH, "shape": shape, "ratio": width / height}
-
-
-def _concepts_by_image(results: Sequence[dl.Dissection], place: dict[str, int]) -> dict[int, set[int]]:
-    """The images on the cards, each with the concepts that such a card may be about."""
-    wanted: dict[int, set[int]] = defaultdict(set)
-    for result in results:
-        best = result.detectors(cut=0)
-        concepts = defaultdict(set)
-        for unit, label in zip(best["unit"], best["label"], strict=True):
-            concepts[unit].add(place[label])
-        for unit, images in enumerate(result.top.images[:, :SHOWN].tolist()):
-            for image in images:
-                wanted[image] |= concepts[unit]
-    return dict(wanted)
-
-
-def _unit_masks(result: dl.Dissection, unit: int, maps: dl.Maps | None, step: int) -> list[str]:
-    masks = zip(result.top.images[unit], result.top_masks(unit)[:SHOWN, ::step, ::step], strict=False)
-    return [_runs(mask) if maps is None or mask.any() else _heat(maps, image, unit) for image, mask in masks]
-
-
-def _write_script(folder: Path, name: str, content: object) -> None:
-    text = json.dumps(content, separators=(",", ":"))
-    (folder / f"{name}.js").write_text(f'deliver("{name}", {text});\n', encoding="utf-8")
-
-
-def _heat(maps: dl.Maps, image: int, unit: int) -> str:
-    """A digit for each of 14 × 14 places, behind a ~ that tells it from a mask."""
-    return "~" + "".join(map(str, (9 * strength(maps, image, unit, (14, 14))).round().astype(int).ravel()))
-
-
-def _runs(mask: np.ndarray) -> str:
-    """The lengths of alternate runs of pixels, off first."""
-    edges = np.flatnonzero(np.diff(mask.ravel(), prepend=False, append=False))
-    return " ".join(map(str, np.diff(edges, prepend=0).tolist()))

@@ -211,7 +211,10 @@ def word_finder(result: dl.Dissection, names: pd.DataFrame, *, concepts: dl.Conc
         found = places[places["word"] == " ".join(word.lower().split())].sort_values("place", kind="stable")
         if found.empty:
             raise dl.InputError(f"No filter has {word!r}. The nearest words are: {nearest(word, set(places['word']))}.")
-        titles = {unit: f"unit {unit}: {', '.join(names['words'][unit][:5])}" for unit in pager.rows(found).index}
+        titles = {}
+        for unit, row in pager.rows(found).iterrows():
+            others = [each for each in names["words"][unit] if each != row["word"]][:4]
+            titles[unit] = f"unit {unit}: {row['word']} (word {row['place'] + 1}), also {', '.join(others)}"
         return sheet([gallery.strip(result, unit, title) for unit, title in titles.items()], columns=2)
 
     word = ipywidgets.Text(next(iter(names["word"].mode()), ""))
@@ -238,10 +241,11 @@ def group_browser(
     gallery, pager = Gallery([result], concepts), Pager()
 
     def draw(favours: str, page: int) -> Image.Image:
-        strips = []
+        strips, other = [], min(set(filters["favours"]) - {favours}, default="the rest")
         for unit, row in pager.rows(filters[filters["favours"] == favours]).iterrows():
-            rates = f"{row['first_rate']:.0%} against {row['second_rate']:.0%}"
-            doubt = "" if row["reported"] else " (may be chance)"
+            low, high = sorted([row["first_rate"], row["second_rate"]])
+            rates = f"{high:.0%} of {favours}, {low:.0%} of {other}"
+            doubt = "" if row["reported"] else ", maybe luck"
             title = f"unit {unit}, {rates}{doubt}: {', '.join(names['words'][unit][:3])}"
             strips.append(gallery.strip(result, unit, title))
         return sheet(strips, columns=2, heading=caveat)
@@ -304,11 +308,13 @@ def photograph_explorer(
         pixels, widest = np.asarray(photograph), fired.drop_duplicates("label")
         tiles = [
             (highlight(pixels, row["mask"], 148), f"{plain(row['label'], row['category'])} (unit {unit})")
-            for unit, row in widest.head(5).iterrows()
+            for unit, row in widest.iterrows()
         ]
         title = f"{len(fired)} detectors of {result.layer} fire (IoU > {cut:g})"
-        title += f". Shown is the widest of each label, for {len(tiles)} of their {len(widest)} labels" * bool(tiles)
-        return sheet([Strip(title, [(Image.fromarray(scaled(pixels, 148)), name), *tiles])], least_width=720)
+        title += f". Shown is the widest for each of their {len(widest)} labels" * bool(tiles)
+        tiles.insert(0, (Image.fromarray(scaled(pixels, 148)), name))
+        rows = [Strip("", tiles[start : start + 6]) for start in range(0, len(tiles), 6)]
+        return sheet(rows, heading=title, least_width=720)
 
     return Explorer("Photograph explorer", draw, upload=ipywidgets.FileUpload(accept="image/*", description="Upload"))
 

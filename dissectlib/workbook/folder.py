@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     problem: str = "not run"  # empty once it is done
     time: str = ""
     files: Sequence[str] = ()
+    pages: Sequence[str] = ()  # that it wrote for people to open, such as its report
 
 
 def now() -> str:
@@ -89,25 +90,27 @@ class RunFolder:
 
         def existing(entry: Entry) -> Entry:
             files = [name for name in entry.files if (self.path / name).exists()]
-            return entry._replace(link=entry.link * (self.path / entry.link).is_file(), files=files)
+            pages = [name for name in entry.pages if (self.path / name).exists()]
+            return entry._replace(link=entry.link * (self.path / entry.link).is_file(), files=files, pages=pages)
 
         linked = {entry.link for entry in entries}
         earlier = [entry for entry in map(self.entry, self.record.get("notebooks", {})) if entry.link not in linked]
         lists = {"entries": list(map(existing, entries)), "earlier": list(map(existing, earlier))}
-        pages = [name for name in outputs.owned(self.path, "run") if name.startswith("notebooks/")]
+        pages = [name for name in outputs.owned(self.path, "run") if Path(name).match("notebooks/*.html")]
         shown = {Path(name).stem for name in pages if name in {*linked, "notebooks/glossary.html"}}
         with self.writing() as draft:
             (draft / "notebooks").mkdir()
             for name in (name for name in pages if (self.path / name).exists()):
                 (draft / name).write_text(redirected((self.path / name).read_text("utf-8"), shown), encoding="utf-8")
             (draft / "run.json").write_text(json.dumps(self.record, indent=1), encoding="utf-8")
-            words = {"title": f"dissectlib: {self.path.name}", "heading": heading, "time": now(), "problem": problem}
+            words = {"name": self.path.name, "swept": self.record.get("swept"), "heading": heading, "time": now()}
+            words |= {"problem": problem, "has_glossary": "glossary" in shown}
             write_page(draft / "index.html", "index.html", comparison=comparison, **lists, **words)
 
     def entry(self, stem: str) -> Entry:
         """What the record says of a notebook."""
         known = self.record["notebooks"][stem]
-        facts = known.get("problem", ""), known.get("started", ""), known.get("files", [])
+        facts = known.get("problem", ""), known.get("started", ""), known.get("files", []), known.get("pages", [])
         return Entry(known["title"], f"notebooks/{stem}.html", *facts)
 
 

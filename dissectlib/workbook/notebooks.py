@@ -2,6 +2,7 @@
 
 import ast
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +10,12 @@ import nbformat
 
 from dissectlib import cache, outputs
 from dissectlib.errors import InputError
-from dissectlib.lab import WIDGET
+from dissectlib.lab import as_stills
 from dissectlib.tables import Listed, read_text
+from dissectlib.views.pages import LINKED, links_to
 
 _PACKAGE = Path(__file__).parents[1]
+MANUAL = "docs/*.md", "docs/figures/*.png"
 _NOTEBOOKS = "notebooks/[0-9][0-9]_*.ipynb"
 _TYPES = {"list[str]": Listed[str], "list[int]": Listed[int], "list[float]": Listed[float], "float": float}
 
@@ -38,11 +41,14 @@ def find_workbook() -> Path:
 
 
 def copy_workbook(target: Path) -> None:
-    source = packaged_workbook()
     with outputs.writing(target, "workbook") as draft:
-        for pattern in (_NOTEBOOKS, "notebooks/glossary.md", "data/*.yaml", "data/recipes/*.yaml"):
-            for path in source.glob(pattern):
-                shutil.copyfile(path, cache.make_folder(draft / path.parent.relative_to(source)) / path.name)
+        copy_packaged([_NOTEBOOKS, "notebooks/glossary.md", "data/*.yaml", "data/recipes/*.yaml", *MANUAL], draft)
+
+
+def copy_packaged(patterns: Iterable[str], target: Path) -> None:
+    source = packaged_workbook()
+    for path in (path for pattern in patterns for path in source.glob(pattern)):
+        shutil.copyfile(path, cache.make_folder(target / path.parent.relative_to(source)) / path.name)
 
 
 def read_notebooks(workbook: Path) -> list[Notebook]:
@@ -82,11 +88,15 @@ def normalise(notebook: nbformat.NotebookNode) -> None:
     for cell in notebook.cells:
         cell.metadata = nbformat.from_dict({k: v for k, v in cell.metadata.items() if k in ("tags", "jupyter") and v})
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if not _is_progress_bar(output)]
-            for output in cell.outputs:
-                output.get("data", {}).pop(WIDGET, None)
+            kept = (output for output in as_stills(cell.outputs) if "\r" not in output.get("text", ""))
+            cell.outputs = nbformat.from_dict(list(kept))
 
 
-def _is_progress_bar(output: nbformat.NotebookNode) -> bool:
-    kinds = output.get("data", {})
-    return "\r" in output.get("text", "") or (WIDGET in kinds and "image/jpeg" not in kinds)
+def relink(notebook: nbformat.NotebookNode) -> list[str]:
+    """Make the links of `Outputs.links` work from a run's notebooks/. Returns the files that they lead to."""
+    linked = []
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+        if names := output.get("metadata", {}).get(LINKED):
+            output.data["text/html"] = links_to(names, "..")
+            linked += names
+    return linked

@@ -1,10 +1,12 @@
-"""ResNet-18 on broden-mini."""
+"""Real networks on broden-mini."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import dissectlib as dl
+from dissectlib import views
+from tests.published import agreement
 
 pytestmark = pytest.mark.slow
 
@@ -37,3 +39,14 @@ def test_reliable_labels_repeat_on_other_images(data):
         kept += list(table["label"] == second.units["label"][table.index])
     assert np.mean(kept) >= 0.9
     assert sum(kept) >= 0.8 * 0.85 * 25 * 10  # four fifths of the least that held without the rule's lead
+
+
+def test_reliable_labels_are_those_of_a_published_run_on_the_real_broden(data):
+    result = dl.dissect("resnet50.tv_in1k", data / "broden-mini", layers=["layer4"])["layer4"]
+    reliable = agreement(result, data).loc["reliable"]
+    assert reliable["labels"] >= 50
+    assert reliable["chance"] < 0.1 < 0.8 < reliable["equal"]
+
+
+def test_the_report_of_four_stages_is_small_enough_to_send(broden_mini, tmp_path):
+    assert views.write_report(broden_mini, tmp_path).stat().st_size < 20e6

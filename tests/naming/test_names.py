@@ -163,7 +163,8 @@ def test_cards_carry_names_and_heat_maps(maps, seeing, page, tmp_path):
     assert [text.split()[0] for text in page.locator(".name").all_inner_texts()][-1] == "unnamed"
     page.fill("#search", "blue")
     assert page.locator(".name").count() == 1
-    assert '"~' in (tmp_path / "out" / "report_files" / "units-0-0.js").read_text(encoding="utf-8")
+    assert all(words in page.text_content("#methods") for words in (names["encoder"][0], "model-labelled masks"))
+    assert '"~' in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     plain, heated = (np.asarray(views.show_units([(result, 3)], maps=each)) for each in (None, maps))
     assert heated.mean() > plain.mean()
 

@@ -36,7 +36,7 @@ def test_a_second_person_gets_an_empty_form_and_a_namesake_is_asked(page, start,
     start(second := page.context.new_page(), "verify", "bo")
     second.keyboard.type("n")
     assert saved(second, tmp_path)[["rater", "answer"]].to_numpy().tolist() == [["bo", "no"]]
-    start(third := page.context.new_page(), "verify")
+    start(third := page.context.new_page(), "verify", "Ann")
     assert "already (2 of" in third.inner_text("#taken")
     third.keyboard.press("Enter")
     assert third.inner_text("#status").startswith("2 of")
@@ -89,6 +89,26 @@ def test_on_a_phone_the_pictures_are_large_and_the_buttons_in_view(browser, star
         for _ in range(2):
             page.tap("#yes")
         assert page.inner_text("#status").startswith("1 of")
+
+
+@pytest.mark.parametrize(("width", "height"), [(667, 330), (915, 412)])
+def test_on_a_phone_held_sideways_all_the_pictures_are_in_view(browser, start, width, height):
+    with browser.new_context(viewport={"width": width, "height": height}, has_touch=True, is_mobile=True) as phone:
+        start(page := phone.new_page(), "verify")
+        expect(page.locator("#pictures img").last).to_be_in_viewport(ratio=1)
+        expect(page.locator("#yes")).to_be_in_viewport(ratio=1)
+        last, asking = page.locator("#pictures img").last.bounding_box(), page.locator("#asking").bounding_box()
+        assert last["y"] + last["height"] <= asking["y"] + 1
+
+
+def test_an_erased_phrase_is_kept(page, start, tmp_path):
+    start(page, "describe")
+    page.keyboard.type("grass\n")
+    page.click("#back")
+    page.press("#phrase", "End")
+    for _ in "grass":
+        page.keyboard.press("Backspace")
+    assert list(saved(page, tmp_path)["answer"]) == ["grass"]
 
 
 def test_it_is_usable(page, start):

@@ -1,5 +1,6 @@
 import json
 import re
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import dissectlib as dl
 from dissectlib import study, views
 from dissectlib.cli import main
 from dissectlib.study.scoring import krippendorff
+from dissectlib.views import rating
 
 
 @pytest.fixture
@@ -173,13 +175,21 @@ def test_both_rounds_through_the_page_give_the_table_worked_by_hand(page, result
 
 
 @pytest.mark.parametrize("task", ["describe", "verify"])
-def test_rating_in_a_notebook(result, tmp_path, task):
+def test_rating_in_a_notebook(result, tmp_path, task, monkeypatch):
+    monkeypatch.setattr(rating, "time", clock := SimpleNamespace(monotonic=lambda: clock.now, now=0))
     views.export_study(study.design(result, task=task, units=2), tmp_path / "study")
-    form = views.rating_form(tmp_path / "study")
-    for _ in range(2):
-        form.controls["no"].click() if task == "verify" else setattr(form.controls["phrase"], "value", "no")
+    form = views.rating_form(tmp_path / "study", rater="Dana")
+    for item in (1, 3):
+        form.controls["item"].value, clock.now = item, clock.now + 1
+        if task == "verify":
+            form.controls["no"].click()
+            form.controls["yes"].click()  # the second half of a double click
+        else:
+            form.controls["phrase"].value = "n"  # as the browser sends it when the field is left
+            assert form.controls["item"].value == item
+            form.controls["phrase"]._handle_custom_msg({"event": "submit"}, [])
+            form.controls["phrase"].value = "no"
     (file,) = (tmp_path / "study" / "answers").iterdir()
-    assert pd.read_csv(file)[["item", "answer"]].to_numpy().tolist() == [
-        [i, "no"] for i in list(key_of(file.parents[1]))[:2]
-    ]
-    assert views.rating_form(tmp_path / "study").controls["item"].value == 3
+    expected = [[item, "no"] for item in list(key_of(file.parents[1]))[:3:2]]
+    assert pd.read_csv(file)[["item", "answer"]].to_numpy().tolist() == expected
+    assert views.rating_form(tmp_path / "study", rater="dana").controls["item"].value == 2

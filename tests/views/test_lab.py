@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -60,12 +61,22 @@ def test_notebook_03_from_run_all_to_reopening(page, tmp_path, small_demo):
             notebook.command("notebook:run-cell")
             expect(cell).to_contain_text(verdict)
         assert page.locator(ERROR).count() == 0
+
+        notebook.retype("answer = ...", "dl.load_maps(network, concepts, layer='layer44')")
+        notebook.command("notebook:run-cell")
+        expect(error := page.locator(ERROR)).to_contain_text("layer44")
+        assert "Traceback" not in error.inner_text()
         notebook.command("docmanager:save")
+        notebook.cell("outputs.links(report)").get_by_role("link", name="results/report.html").click()
+        expect(page.locator(".jp-HTMLViewer")).to_be_visible()
+
+    assert "widget-view" not in notebook.path.read_text(encoding="utf-8")
 
     with lab.server(tmp_path) as address:
-        notebook.open(address)
+        notebook.open(f"{address}&reset")
         cell = notebook.cell("views.unit_browser")
         expect(cell.locator(".jp-RenderedImage img")).to_be_visible()
+        expect(cell).to_contain_text("Run the cell")
         assert "model not found" not in cell.inner_text()
 
 
@@ -74,9 +85,24 @@ def test_a_readers_ratings_in_notebook_04_are_scored(page, tmp_path, small_demo)
     with lab.server(tmp_path) as address:
         notebook.open(address)
         notebook.command("notebook:run-all-cells")
+        cell = notebook.cell("rating_form(first_folder)")
+        phrase, number = cell.locator("input[type=text]"), cell.locator("input[type=number]")
+        phrase.press_sequentially("gra")
+        phrase.blur()
+        page.wait_for_timeout(1000)
+        expect(number).to_have_value("1")
+        phrase.press("End")
+        phrase.press_sequentially("ss\n")
+        expect(number).to_have_value("2")
+
         cell = notebook.cell("rating_form(second_folder)")
-        for _ in range(int(cell.locator("input[type=number]").get_attribute("max"))):
-            changed(cell, cell.locator("button", has_text="yes").click)
+        number = cell.locator("input[type=number]")
+        for item in range(1, int(number.get_attribute("max")) + 1):
+            expect(number).to_have_value(str(item))
+            changed(cell, cell.locator("button", has_text="yes").dblclick)
+            page.wait_for_timeout(600)
+        said = [set(pd.read_csv(path)["answer"]) for path in (tmp_path / "out").rglob("answers/notebook-*.csv")]
+        assert sorted(said, key=min) == [{"grass"}, {"yes"}]
         notebook.cell("def own_scores")
         notebook.command("notebook:run-all-below")
         expect(notebook.cell("def own_scores").locator(".jp-OutputArea")).to_contain_text("layer4 6 1.0")

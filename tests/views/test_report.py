@@ -6,7 +6,7 @@ import torch
 
 import dissectlib as dl
 from dissectlib import views
-from dissectlib.views import report
+from dissectlib.views import report_pictures
 from tests import nets, sets
 
 NASTY = ["</script><script>throw 1</script>", "=1+1", "$\\nope$"]
@@ -35,8 +35,10 @@ def test_names_stay_text_in_tables_and_charts(nasty, tmp_path):
 def test_the_page_offline(nasty, tmp_path, page):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
-    page.goto(views.write_report({nasty.layer: nasty}, tmp_path / "out").as_uri())
-    assert all(url.startswith((tmp_path / "out").as_uri()) for url in requests)
+    alone = views.write_report({nasty.layer: nasty}, tmp_path / "out").rename(tmp_path / "attachment.html")
+    page.goto(alone.as_uri())
+    page.wait_for_function("() => document.querySelector('.card img')?.naturalWidth > 0")
+    assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
     assert page.locator(".card").count() < 100
     assert [text.split("\n")[0] for text in page.locator(".card h3").all_inner_texts()[:3]] == NASTY
     assert page.locator("#summary td").all_inner_texts()[:3] == ["<b>a/b", "2048", "3"]
@@ -48,6 +50,15 @@ def test_the_page_offline(nasty, tmp_path, page):
     assert sorted(text.split("\n")[0] for text in page.locator(".card h3").all_inner_texts()) == sorted(NASTY)
     page.fill("#cut", "1")
     assert page.inner_text("#found") == "0 of 2048 units"
+
+
+def test_past_its_limit_the_page_keeps_the_best_pictures_and_says_so(nasty, tmp_path, page, monkeypatch):
+    monkeypatch.setattr(report_pictures, "MOST_UNITS", 3)
+    page.goto(views.write_report({nasty.layer: nasty}, tmp_path / "out").as_uri() + "#unit=7")
+    assert "2,045 units have numbers" in page.inner_text("#left-out")
+    assert "no pictures of unit “7”" in page.inner_text("#ignored")
+    assert page.locator(".card:has(.strip) h3").count() == 3
+    assert "left out" in page.locator(".card").nth(3).inner_text()
 
 
 @pytest.mark.slow
@@ -63,7 +74,7 @@ def test_scores_are_saved_before_any_picture(concepts, tmp_path, monkeypatch):
     module = torch.nn.Sequential()
     module.add_module("a/b", torch.nn.Conv2d(3, 2, 3))
     results = dl.dissect(nets.wrapped(module), concepts, layers=["a/b"])
-    monkeypatch.setattr(report, "jpeg", lambda *_: 1 / 0)
+    monkeypatch.setattr(report_pictures, "scaled", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         views.write_report(results, tmp_path / "new" / "nested")
     assert dl.Dissection.load(tmp_path / "new" / "nested" / "a_b").layer == "a/b"

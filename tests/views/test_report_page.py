@@ -1,8 +1,6 @@
 """The report, used in Chromium as a reader would."""
 
 import shutil
-from pathlib import Path
-from urllib.parse import unquote, urlparse
 
 import numpy as np
 import pandas as pd
@@ -12,6 +10,7 @@ from playwright.sync_api import expect
 
 import dissectlib as dl
 from dissectlib import views
+from tests import lab
 from tests.pages import assert_usable
 
 pytestmark = pytest.mark.slow
@@ -55,17 +54,44 @@ def test_the_address_holds_the_view_through_reload_sharing_and_back(report, made
     colleague = report.context.new_page()
     colleague.goto(report.url)
     assert state(colleague) == states[-1]
-    report.goto(min(made[1].glob("report_files/*.jpg")).as_uri())
+    report.goto("about:blank")
     for earlier in reversed(states):
         report.go_back()
         expect(report.locator("#cut")).to_have_value(earlier[0][1])
         assert state(report) == earlier
 
 
-def test_an_address_that_makes_no_sense_gives_the_first_view(report):
+def test_an_address_that_makes_no_sense_gives_the_first_view_and_a_message(report):
     first = state(report)
-    report.goto(f"{report.url}#layer=absent&cut=-1&unit=9999&picture=x&sort=constructor")
+    report.goto(f"{report.url}#layer=absent&cut=-1&unit=3&picture=x&sort=constructor")
     assert state(report) == first
+    assert "no layer “absent”" in report.inner_text("#ignored")
+    expect(report.locator("#ignored")).to_be_in_viewport()
+
+
+def test_a_link_opens_on_its_cards(page, made):
+    page.goto((made[1] / "report.html").as_uri() + "#layer=units&show=detectors&concept=Yellow")
+    expect(page.locator(".card").first).to_be_in_viewport(ratio=1)
+    assert page.input_value("#concept") == "yellow-c"
+
+
+def test_the_controls_do_what_a_reader_expects(report):
+    for key in ("ArrowUp", "ArrowUp", "ArrowDown"):
+        report.press("#cut", key)
+    assert report.input_value("#cut") == "0.045"
+    report.fill("#search", "Unit 3")
+    assert ["unit 3" in text for text in report.locator(".card h3").all_inner_texts()] == [True]
+    report.select_option("#layer", "units")
+    report.fill("#search", "yellows")
+    assert report.locator(".card h3").first.inner_text().startswith("yellow")
+    report.fill("#search", "zebra")
+    assert "No unit of this layer fits" in report.inner_text("#why")
+
+
+def test_where_no_label_is_reliable_it_says_why(page, result, tmp_path):
+    assert not result.assess()["reliable"].any()
+    page.goto(views.write_report({"second": result}, tmp_path / "out").as_uri() + "#show=reliable")
+    assert "More images" in page.inner_text("#why")
 
 
 def test_everything_follows_the_cut(report, made):
@@ -93,6 +119,8 @@ def test_a_chip_lists_the_units_of_its_concept_and_no_others(report, made):
         headings = [text.split("\n") for text in report.locator(".card h3").all_inner_texts()]
         assert report.inner_text("#found").startswith(f"{len(own)} of")
         assert [int(parts[1].split()[1]) for parts in headings] == list(own[: len(headings)])
+        others = (made[0]["layer1"].units["label"][own] != report.input_value("#concept")).sum()
+        assert (f"another: {others}." in report.text_content("#why")) == bool(others)
         assert all(chip.inner_text().startswith(f"{parts[0]} {len(own)}") for parts in headings)
 
 
@@ -117,11 +145,13 @@ def test_a_close_up_shows_both_masks_and_needs_no_mouse(report, made):
     report.wait_for_url(lambda url: "unit=" not in url)
 
 
-def test_the_digits_are_those_of_the_linked_tables(report):
-    paths = [Path(unquote(urlparse(link.evaluate("a => a.href")).path)) for link in report.locator("main a").all()]
-    assert [path.name for path in paths if path.is_file()] == ["units.csv", "tally.csv"] * 2
+def test_the_digits_are_those_of_the_linked_tables(report, made):
+    with report.expect_download() as download:
+        report.get_by_label("units.csv of layer1").click()
+    table = download.value.path()
+    assert table.read_bytes() == (made[1] / "layer1" / "units.csv").read_bytes()
     report.select_option("#sort", "unit")
-    for text, row in zip(report.locator(".card p").all_inner_texts(), pd.read_csv(paths[2]).itertuples(), strict=False):
+    for text, row in zip(report.locator(".card p").all_inner_texts(), pd.read_csv(table).itertuples(), strict=False):
         assert text.startswith(f"IoU {row.iou:.3f} ({row.iou_low:.3f} to {row.iou_high:.3f})")
 
 
@@ -134,7 +164,13 @@ def test_it_explains_its_terms_and_its_making_and_is_usable(report):
     assert_usable(report)
 
 
-def test_without_its_pictures_it_says_so_and_keeps_its_numbers(page, made, tmp_path):
-    page.goto(Path(shutil.copy(made[1] / "report.html", tmp_path)).as_uri())
-    expect(page.locator("#missing")).to_be_visible()
-    assert page.locator(".card").count() >= 24
+def test_it_works_in_jupyterlabs_viewer(page, made, tmp_path):
+    shutil.copy(made[1] / "report.html", tmp_path)
+    with lab.server(tmp_path) as address:
+        page.goto(address.format("report.html"))
+        page.get_by_role("button", name="Trust HTML").click()
+        frame = page.frame_locator(".jp-HTMLViewer iframe")
+        frame.locator("#layer").select_option("units")
+        frame.locator(".card button").first.click()
+        expect(frame.locator("#close-up-title")).to_contain_text("units unit")
+        expect(frame.locator("#pair img").first).to_have_js_property("naturalWidth", 96)

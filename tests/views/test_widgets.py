@@ -11,6 +11,7 @@ from PIL import Image
 
 import dissectlib as dl
 from dissectlib import views
+from dissectlib.lab import keep_stills
 from dissectlib.views import pictures
 from dissectlib.views.explorer import Explorer, slider
 from tests import nets, sets
@@ -92,6 +93,34 @@ def test_every_control_changes_the_picture(concepts):
             widget.controls[name].value = value
             assert widget.picture.value != before, (widget.title, name)
         assert base64.b64decode(widget._repr_mimebundle_()["image/jpeg"]) == widget.picture.value
+
+
+def test_titles_show_the_word_that_was_sought_and_name_both_groups(result, written):
+    words = [("a", "b", "c", "d", "e", "f", "plaid")] * 6
+    names = pd.DataFrame({"word": "a", "words": words})
+    views.word_finder(result, names).controls["word"].value = "plaid"
+    assert "unit 0: plaid (word 7), also a, b, c, d" in written
+    filters = pd.DataFrame({"favours": ["day", "night"], "first_rate": [0.2, 0.04], "second_rate": [0.1, 0.2]})
+    views.group_browser(result, filters.assign(reported=True), names).controls["favours"].value = "night"
+    assert "unit 1, 20% of night, 4% of day: a, b, c" in written
+
+
+def test_an_upload_shows_every_label_that_fires(concepts, written):
+    network = nets.wrapped(nets.tiny(units=64))
+    result = dl.dissect(network, concepts, layers=["second"], quantile=0.3)["second"]
+    views.photograph_explorer(result, example=concepts.image(3), network=network)
+    labels = dl.firing_units(result, concepts.image(3), network=network)["label"].nunique()
+    assert sum("(unit " in text for text in written) == labels > 1
+
+
+def test_a_saved_notebook_keeps_stills_and_loses_progress_bars():
+    view = {"application/vnd.jupyter.widget-view+json": {}}
+    texts = "Training:   0%|     | 0/12 [00:00<?, ?it/s]", "Unit browser (interactive in JupyterLab)", "IntSlider(0)"
+    cell = {"outputs": [{"data": view | {"text/plain": text}} for text in texts]}
+    for _ in range(2):
+        keep_stills({"type": "notebook", "content": {"cells": [cell]}})
+    still, hint, foreign = (output["data"] for output in cell["outputs"])
+    assert (list(still), "Run the cell" in hint["text/markdown"], len(foreign)) == (["text/plain"], True, 2)
 
 
 def test_a_callback_that_raises_fails():

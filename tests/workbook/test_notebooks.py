@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import papermill
 import pytest
+from PIL import Image
 
 import dissectlib as dl
 from dissectlib.workbook.notebooks import packaged_workbook, read_notebooks
@@ -26,7 +27,7 @@ def test_it_is_stored_run_and_clean(notebook):
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     assert notebook.path.stat().st_size < 1_500_000
     assert set(content.metadata) == {"kernelspec", "language_info"}
-    shown = [output.get("text") or output.data["text/plain"] for cell in code for output in cell.outputs]
+    shown = [output.get("text") or output.data.get("text/plain", "") for cell in code for output in cell.outputs]
     assert not re.search(r"/(home|root|tmp|Users)/|cuda|it/s", " ".join(shown))
 
 
@@ -60,13 +61,14 @@ def test_every_figure_is_followed_by_prose_and_only_live_cells_speak_of_widgets(
 def test_its_links_lead_somewhere(notebook):
     prose = " ".join(cell.source for cell in nbformat.read(notebook.path, 4).cells if cell.cell_type == "markdown")
     for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", prose):
-        text = notebook.path.with_name(file).read_text(encoding="utf-8")
+        text = (notebook.path.parent / file).read_text(encoding="utf-8")
         assert not anchor or anchor in [term.replace(" ", "-") for term in re.findall("^## (.*)", text, re.MULTILINE)]
 
 
 @each
-def test_it_checks_its_parameters(notebook):
-    assert "views.check_parameters()" in notebook.path.read_text(encoding="utf-8")
+def test_it_checks_its_parameters_and_links_to_what_it_wrote(notebook):
+    text = notebook.path.read_text(encoding="utf-8")
+    assert ("views.check_parameters()" in text, "outputs.links()" in text, "href=" in text) == (True, True, False)
 
 
 @pytest.mark.slow
@@ -111,3 +113,14 @@ def test_the_bias_notebook_finds_nothing_in_groups_that_a_coin_made(tmp_path):
     papermill.execute_notebook(NOTEBOOKS[8].path, tmp_path / "run.ipynb", settings, progress_bar=False)
     assert pd.read_csv(tmp_path / "tables" / "bias_summary.csv")["reported"].sum() == 0
     assert not pd.read_csv(tmp_path / "tables" / "bias_ablation.csv")["beyond_random"].any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [2, 10, 12])
+def test_notebooks_follow_unusual_parameters(number, tmp_path):
+    settings = {2: {"layer": "layer2"}, 10: {}, 12: {"decision_output": "0"}}[number]
+    settings |= {"limit": 200 if number == 12 else 60, "out": str(tmp_path)}
+    done = papermill.execute_notebook(NOTEBOOKS[number - 1].path, tmp_path / "run.ipynb", settings, progress_bar=False)
+    printed = " ".join(output.get("text", "") for cell in done.cells for output in cell.get("outputs", []))
+    assert {2: "0.500% of its", 10: "labels are flukes", 12: "tench"}[number] in printed
+    assert number != 10 or Image.open(tmp_path / "figures" / "reliable_and_lucky.jpg").height > 100

@@ -1,5 +1,6 @@
 """A run's pages, read in Chromium."""
 
+import json
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from dissectlib.cli import main
-from tests.pages import assert_usable
+from tests.pages import assert_usable, dead_links
 
 FIRST = """
 import os, time, pandas as pd
@@ -20,6 +21,14 @@ os.makedirs(f"{out}/tables", exist_ok=True)
 (table := pd.DataFrame({"a long heading " * 9: [seed], "square": [seed**2]})).to_csv(f"{out}/tables/a.csv", index=False)
 table
 """
+REPORTING = """
+import dissectlib as dl
+from dissectlib import views
+outputs = views.Outputs(out, notebook="03")
+results = dl.dissect(dl.planted_network(), dl.load_concepts("demo", count=30, size=64))
+dl.load_concepts([dl.load_concepts("demo", count=30, size=64).image(0)])
+outputs.links(views.write_report(results, outputs.folder / "my" / "report"))
+"""
 
 
 @pytest.fixture
@@ -27,7 +36,7 @@ def run(tmp_path, monkeypatch):
     (folder := tmp_path / "notebooks").mkdir()
     parameters = new_code_cell('fate = ""\nseed = 0\nout = ""', metadata={"tags": ["parameters"]})
     first = [
-        new_markdown_cell("# One?\n\nA [unit](glossary.md#Unit)."),
+        new_markdown_cell("# One?\n\nA [unit](glossary.md#Unit). See [the method](../docs/method.md)."),
         parameters,
         new_code_cell(FIRST),
         new_markdown_cell("Drag the slider.", metadata={"tags": ["live"]}),
@@ -53,6 +62,7 @@ def test_links_lead_to_pages_and_the_index_stays_true(run, page, tmp_path):
     now, earlier = account(page, tmp_path)
     assert ["done" in text for text in now] + earlier == [True, True]
     assert_usable(page)
+    assert page.get_by_role("link", name="glossary").count() == 1
     page.click("text=One?")
     assert "Drag" not in page.content()
     assert "secret" not in page.inner_text("main")
@@ -101,3 +111,24 @@ def test_a_sweeps_index_compares_its_runs(run, page, tmp_path):
     assert page.locator("img").evaluate("img => img.naturalWidth") > 500
     assert page.locator("a[href='figures/sweep.svg']").count() == 1
     assert_usable(page)
+
+
+@pytest.mark.slow
+def test_a_sweeps_pages_say_where_they_are_and_no_link_is_dead(run, page, tmp_path, capfd):
+    notebook = nbformat.read(tmp_path / "notebooks" / "02_second.ipynb", 4)
+    notebook.cells.append(new_code_cell(REPORTING))
+    nbformat.write(notebook, tmp_path / "notebooks" / "02_second.ipynb")
+    (tmp_path / "mine.yaml").write_text("sweep: {seed: [2, 3]}")
+    assert main(run) == 0
+    assert "is read as" not in capfd.readouterr().err
+    runs = json.loads((tmp_path / "out" / "run.json").read_text())["runs"]
+    assert [each["parameters"]["01_first"]["seed"] for each in runs] == [2, 3]
+    account(page, tmp_path)
+    for link in ("seed = 3", "Its report", "Index of the run with seed = 3", "Two?", "my/report/report.html"):
+        page.get_by_role("link", name=link).click()
+        assert "seed = 3" in page.inner_text("body")
+    page.click("nav a")
+    page.click("nav a")
+    assert page.url == (tmp_path / "out" / "index.html").as_uri()
+    assert main(["init", "copy"]) == 0
+    assert dead_links(tmp_path / "out") + dead_links(tmp_path / "copy") == []

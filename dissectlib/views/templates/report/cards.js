@@ -24,9 +24,10 @@ function factsOn({ unit, concept, iou }) {
 }
 
 function strip(unit, propertiesOf) {
+  if (!unitMasks(unit)) return make("p", { className: "soft" }, "Its pictures are left out of this file.");
   return make("div", { className: "strip" }, ...unit.images.map((image, place) => make("button", {
     ariaLabel: `Enlarge picture ${place + 1} of unit ${unit.unit}`, ...propertiesOf(place),
-  }, tile(image, unitMask(unit, place), ""))));
+  }, tile(image, unitMasks(unit)[place], ""))));
 }
 
 function card(match) {
@@ -43,9 +44,11 @@ function card(match) {
 }
 
 function listUnits() {
-  const search = view.search.trim().toLowerCase(), limit = cut();
+  const search = view.search.trim().toLowerCase().replace(/^(unit|filter|channel)?\s*#?(?=\d+$)/, ""), limit = cut();
+  const singulars = [/s$/, /es$/].map((ending) => search.replace(ending, "")).concat(search.replace(/ies$/, "y"));
+  const fits = (text) => text.includes(search) || text.split(" ").concat(text).some((word) => word && singulars.includes(word));
   const allowed = data.concepts.map(({ name, category }) => [name, ""].includes(view.concept) && [category, ""].includes(view.category));
-  const spelt = data.concepts.map(({ name, shown }) => shown.toLowerCase().includes(search) || name.toLowerCase() === search);
+  const spelt = data.concepts.map(({ name, shown }) => fits(shown.toLowerCase()) || name.toLowerCase() === search);
   // By the paper's rule, a unit also detects its best concept in each other category.
   const others = new Map();
   for (const [unit, concept, iou] of detectors(layer())) {
@@ -53,7 +56,7 @@ function listUnits() {
   }
   listed = [];
   for (const unit of layer().units) {
-    const isFound = !search || spelt[unit.label] || String(unit.unit) === search || nameOf(unit).toLowerCase().includes(search);
+    const isFound = !search || spelt[unit.label] || String(unit.unit) === search || fits(nameOf(unit).toLowerCase());
     if (isFound && (allowed[unit.label] ?? !(view.concept || view.category))) listed.push(byLabel(unit));
     else if (others.has(unit.unit)) listed.push({ unit, ...others.get(unit.unit) });
   }
@@ -67,10 +70,28 @@ function listUnits() {
     stability: ({ unit }) => -unit.stability,
   }[view.sort];
   const isShown = { all: () => true, detectors: ({ iou }) => iou > limit, reliable: (match) => verdictOn(match) === "reliable" }[view.show];
+  const matching = listed;
   listed = listed.filter(isShown).sort((a, b) => key(a) - key(b) || b.iou - a.iou);
   $("found").textContent = `${listed.length} of ${layer().units.length} units`;
+  $("why").textContent = listed.length ? whyOtherLabels() : whyNone(matching);
+  $("why").hidden = !$("why").textContent;
   $("cards").replaceChildren();
   showMore();
+}
+
+function whyOtherLabels() {
+  const others = listed.filter(({ unit, concept }) => concept !== unit.label).length;
+  return others ? `Listed for their label, as in units.csv: ${listed.length - others}. Listed although their label is another: ${others}. `
+    + "By the paper's rule, a unit also detects its best concept in each other category." : "";
+}
+
+function whyNone(matching) {
+  const passing = matching.filter(({ iou }) => iou > cut());
+  if (!matching.length) return "No unit of this layer fits the search and the filters. Clear them, or try another layer.";
+  if (!passing.length) return `None of these units has an IoU above the cut of ${cut()}. Lower it, or show all units.`;
+  const beating = passing.filter(({ unit, concept }) => concept === unit.label && unit.q_value < unit.rule.q).length;
+  return `No label is reliable here. Detectors: ${passing.length}, of which ${beating} beat chance, but none holds when the images are drawn again. `
+    + "More images of each concept would help. To see the uncertain labels, show the detectors.";
 }
 
 function showMore() {
@@ -81,17 +102,14 @@ function showMore() {
 
 function drawCloseUp() {
   const unit = layer().units.find((each) => String(each.unit) === view.unit);
-  if (!unit) return $("close-up").close();
+  if (!unit || !unitMasks(unit)) return $("close-up").close();
   const match = listed.find((each) => each.unit === unit) ?? byLabel(unit), name = shownName(match.concept);
   const place = /^\d$/.test(view.picture) && view.picture in unit.images ? Number(view.picture) : 0, image = unit.images[place];
-  const [ours, theirs] = [`Where unit ${unit.unit} fires`, `The mask of ${name}`].map((text) => make("figcaption", {}, text));
-  const conceptMask = imageFacts(image).then(({ name: file, masks }) => {
-    ours.append(`, on ${file}`);
-    if (!(match.concept in masks)) theirs.textContent = `This image has no mask of ${name}`;
-    return masks[match.concept] ?? "";
-  });
+  const { name: file, masks } = data.pictures.images[image], conceptMask = masks[match.concept] ?? "";
+  const captions = [`Where unit ${unit.unit} fires, on ${file}`, conceptMask ? `The mask of ${name}` : `This image has no mask of ${name}`];
+  const [ours, theirs] = captions.map((text) => make("figcaption", {}, text));
   $("close-up-title").textContent = `${view.layer} unit ${unit.unit}: ${name} (${verdictOn(match)})`;
-  $("pair").replaceChildren(make("figure", {}, tile(image, unitMask(unit, place), "The unit's mask"), ours),
+  $("pair").replaceChildren(make("figure", {}, tile(image, unitMasks(unit)[place], "The unit's mask"), ours),
     match.concept === null ? "" : make("figure", {}, tile(image, conceptMask, "The concept's mask"), theirs));
   $("choices").replaceChildren(strip(unit, (each) => ({
     id: `choice-${each}`, ariaPressed: each === place, onclick: () => go({ picture: String(each) }, "picture"),

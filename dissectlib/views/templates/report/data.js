@@ -6,7 +6,7 @@ for (const [place, layer] of data.layers.entries()) {
   const columns = Object.entries(layer.columns);
   layer.place = place;
   layer.units = layer.columns.unit.map((_, row) => {
-    const unit = { row, rule: layer.reliable };
+    const unit = { rule: layer.reliable };
     for (const [name, values] of columns) unit[name] = values[row];
     return unit;
   });

@@ -1,19 +1,5 @@
-// Photographs with a region lit. Their masks arrive in scripts, which call `deliver`.
-const fetched = new Map(), awaited = new Map();
-
-function deliver(name, content) { awaited.get(name)(content); }
-
-function load(name) {
-  if (!fetched.has(name)) fetched.set(name, new Promise((resolve) => {
-    awaited.set(name, resolve);
-    document.head.append(make("script", { src: `${data.pictures.folder}/${name}.js`, onerror() { $("missing").hidden = false; } }));
-  }));
-  return fetched.get(name);
-}
-
-const batch = (number) => Math.floor(number / data.pictures.batch);
-const unitMask = async (unit, place) => (await load(`units-${layer().place}-${batch(unit.row)}`))[unit.unit][place];
-const imageFacts = async (image) => (await load(`images-${batch(image)}`))[image];
+// Photographs with a region lit.
+const unitMasks = (unit) => data.pictures.units[layer().place][unit.unit];
 
 function heatVeil(digits) {
   const veil = new ImageData(14, 14);
@@ -34,15 +20,16 @@ function maskVeil(runs) {
   return veil;
 }
 
-function tile(image, pendingMask, alt) {
-  const canvas = make("canvas", {}), box = make("span", { className: "tile" });
+function tile(image, mask, alt) {
+  const box = make("span", { className: "tile" });
   box.style.aspectRatio = data.pictures.ratio;
   // After the next frame, so that pictures never hold up a control's answer.
-  pendingMask.then((mask) => requestAnimationFrame(() => setTimeout(() => {
+  requestAnimationFrame(() => setTimeout(() => {
     if (!box.isConnected) return;
     const veil = mask[0] === "~" ? heatVeil(mask.slice(1)) : maskVeil(mask);
-    Object.assign(canvas, { width: veil.width, height: veil.height }).getContext("2d").putImageData(veil, 0, 0);
-    box.append(make("img", { loading: "lazy", src: `${data.pictures.folder}/${image}.jpg`, alt }), canvas);
-  })));
+    const canvas = make("canvas", { width: veil.width, height: veil.height });
+    canvas.getContext("2d").putImageData(veil, 0, 0);
+    box.append(make("img", { src: `data:image/webp;base64,${data.pictures.images[image].webp}`, alt }), canvas);
+  }));
   return box;
 }
