@@ -106,15 +106,20 @@ class Outputs:
 
 
 def check_parameters() -> None:
-    """Refuse a parameter that papermill has set, but that the notebook does not have. Papermill itself only warns."""
-    cells = shell.user_ns["In"] if (shell := get_ipython()) else []
+    """Refuse a parameter that papermill has set, but that the notebook does not have, or that is text by mistake."""
+    names = shell.user_ns if (shell := get_ipython()) else {}
     # Papermill puts its values into a cell of their own, right after the one that declares them.
-    for declaring, setting in itertools.pairwise(cells):
+    for declaring, setting in itertools.pairwise(names.get("In", [])):
         if setting.startswith("# Parameters\n"):
             declared = _assigned(declaring)
             if unknown := sorted(_assigned(setting) - declared):
                 close = nearest(unknown[0], declared)
                 raise InputError(f"{unknown[0]!r} is no parameter of this notebook. The nearest are: {close}.")
+            for name, kind in names.get("__annotations__", {}).items():
+                if kind in (bool, int, float) and isinstance(value := names[name], str):  # "false" is true
+                    raise InputError(
+                        f"{name} is the text {value!r}. Give {'True or False' if kind is bool else 'a number'}."
+                    )
             return
 
 

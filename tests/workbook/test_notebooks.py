@@ -75,6 +75,8 @@ def test_it_checks_its_parameters_and_links_to_what_it_wrote(notebook):
 def test_bare_papermill_stops_at_a_misspelt_parameter(tmp_path):
     with pytest.raises(papermill.PapermillExecutionError, match=r"'quantil' is no parameter.*nearest are: quantile"):
         papermill.execute_notebook(NOTEBOOKS[1].path, tmp_path / "run.ipynb", {"quantil": 0.1}, progress_bar=False)
+    with pytest.raises(papermill.PapermillExecutionError, match="draw_masks is the text 'false'"):
+        papermill.execute_notebook(NOTEBOOKS[1].path, tmp_path / "run.ipynb", {"draw_masks": "false"})
 
 
 @each
