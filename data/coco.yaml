@@ -5,6 +5,6 @@ notebooks:  # full sizes, where the defaults are cut to make the teaching set qu
   "05": {rotation_seeds: [0, 1, 2]}
   "07": {condition_repeats: 3}
   "08": {masking_units: 32, train_size: 96}
-  "09": {train_size: 96}
+  "09": {train_size: 224}
   "11": {naming_images: 1000, built_in_phrases: 0, output_classes: 60}
   "12": {curve_images: 60, compared_images: 0}

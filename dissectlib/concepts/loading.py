@@ -1,5 +1,6 @@
 """From whatever names a data set to a ConceptSet."""
 
+import contextvars
 import json
 import re
 import sys
@@ -35,6 +36,7 @@ class Dataset(Protocol):
 
 Data = ConceptSet | str | Path | Dataset
 BUILT_IN = "dissectlib:"  # before a name, it means the built-in set even if a folder has that name too
+_RELOADING = contextvars.ContextVar("reloading", default=False)  # its account was given when it was first loaded
 _DEMO_IMAGES, _MAX_DEMO_IMAGES = 1_000, 1_000_000
 
 
@@ -115,7 +117,7 @@ def load_concepts(
     together = facts.read_column(table, "cluster", concepts, whole) if table else pd.Series(dtype=object)
     together = together.reindex(range(len(concepts)), fill_value="").tolist()
     concepts = load_concepts(replace(concepts, marks=facts.cluster_marks(concepts, together, find_copies)), limit=limit)
-    if kind or (source != "demo" and len(set(concepts.marks)) < len(concepts)):
+    if not _RELOADING.get() and (kind or (source != "demo" and len(set(concepts.marks)) < len(concepts))):
         print(f"{name} is read as {kind or 'a built set'}: {facts.account(concepts)}.", file=sys.stderr)
     return concepts
 
@@ -219,7 +221,9 @@ def build_concepts(recipe: str | Path, out: str | Path, *, workers: int | None =
 def reload_concepts(origin: dict[str, Any]) -> ConceptSet:
     """The set that a result or a subset came from."""
     prefix = BUILT_IN * (origin["data"] in downloads.NAMED_SETS)
-    concepts = load_concepts(f"{prefix}{origin['data']}", **origin["options"])
+    context = contextvars.copy_context()
+    context.run(_RELOADING.set, True)
+    concepts = context.run(load_concepts, f"{prefix}{origin['data']}", **origin["options"])
     return concepts.subset(origin["positions"]) if "positions" in origin else concepts
 
 

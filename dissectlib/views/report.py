@@ -78,7 +78,8 @@ def write_report(
         require_source(maps.get(name), result)
         if name in names and list(names[name].index) != list(result.units.index):
             raise dl.InputError(f"The names for {name} are not of its units. Give the whole table of name_units.")
-    photographs, *_ = [result.photographs(concepts) for result in results.values()]
+    first = next(iter(results.values()))
+    photographs = first.photographs(concepts)
     with outputs.writing(folder, "report") as draft:
         for name, result in results.items():
             write_result(inner := cache.make_folder(draft / folders[name]), result)
@@ -88,7 +89,6 @@ def write_report(
             if name in names:
                 listed = names[name].assign(runners_up=names[name]["runners_up"].map("; ".join))
                 write_table(listed, inner / "names.csv", index=True)
-    first = next(iter(results.values()))
     data = _describe_set(first) | {"cut": cut}
     data["layers"] = [
         _describe_layer(result, tables[name], names.get(name)) | {"name": name} for name, result in results.items()

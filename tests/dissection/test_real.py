@@ -43,7 +43,7 @@ def test_reliable_labels_repeat_on_other_images(data):
 
 def test_reliable_labels_are_those_of_a_published_run_on_the_real_broden(data):
     result = dl.dissect("resnet50.tv_in1k", data / "broden-mini", layers=["layer4"])["layer4"]
-    reliable = agreement(result, data).loc["reliable"]
+    reliable = agreement(result, data).loc["reliable", "comparable"]
     assert reliable["labels"] >= 50
     assert reliable["chance"] < 0.1 < 0.8 < reliable["equal"]
 

@@ -20,7 +20,13 @@ surfboard 86, tie 88, snowboard 91, baseball bat 95, baseball glove 96, skateboa
 def test_annotated_ratios_agree_with_zhao_et_al(data):
     concepts = dl.load_concepts(data / "coco-people")
     groups = lavise.read_groups(concepts)
-    assert dict(groups.value_counts()) == {"man": 903, "woman": 388}
+    words = concepts.images["captions"].str.lower().str.findall(r"\w+").map(set)
+    singular, men, women = (
+        words.map(lambda said, forms=forms: len(said & forms))
+        for forms in ({"man", "woman"}, {"man", "men", "mans", "mens"}, {"woman", "women", "womans", "womens"})
+    )
+    assert (singular == 1).sum() == 903 + 388  # the set's own count, which leaves out the plurals
+    assert dict(groups.value_counts()) == {"man": men[women == 0].gt(0).sum(), "woman": women[men == 0].gt(0).sum()}
     theirs = pd.Series(dict(entry.strip().rsplit(" ", 1) for entry in ZHAO.split(","))).astype(int)
     filters = pd.DataFrame({"qualified": 20, "ratio": 0.5, "word": theirs.index})  # one stand-in for each object
     ours = lavise.concept_ratios(filters, filters, concepts, groups, min_images=20).set_index("concept")
