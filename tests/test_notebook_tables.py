@@ -50,9 +50,10 @@ def test_a_changed_result_fails_the_comparison():
     assert faults("units", units.drop(columns="category"))
 
 
-def test_every_network_with_a_labelled_task_beats_chance(table):
-    labelled = table("training_conditions").query("condition != 'jigsaw task'")
-    assert (labelled["accuracy"] > labelled["chance"] + 0.4).all()
+def test_every_trained_network_beats_chance(table):
+    trained = table("training_conditions")
+    assert (trained["accuracy"] > trained["chance"] + 0.4).all()
+    assert trained["beyond_chance"].all()
 
 
 def test_the_planted_skews_are_recovered(table):

@@ -126,3 +126,10 @@ def test_notebooks_follow_unusual_parameters(number, tmp_path):
     printed = " ".join(output.get("text", "") for cell in done.cells for output in cell.get("outputs", []))
     assert {2: "0.500% of its", 10: "labels are flukes", 12: "tench"}[number] in printed
     assert number != 10 or Image.open(tmp_path / "figures" / "reliable_and_lucky.jpg").height > 100
+
+
+@pytest.mark.slow
+def test_without_a_trunk_whole_networks_are_trained(tmp_path):
+    settings = {"train_trunk": "", "limit": 100, "train_images": 300, "train_epochs": 1, "out": str(tmp_path)}
+    papermill.execute_notebook(NOTEBOOKS[6].path, tmp_path / "run.ipynb", settings, progress_bar=False)
+    assert "jigsaw task" in set(pd.read_csv(tmp_path / "tables" / "training_conditions.csv")["condition"])
