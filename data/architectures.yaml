@@ -6,6 +6,7 @@ parameters:
     - resnet18.a1_in1k
     - mobilenetv2_100.ra_in1k
     - resnet50.a1_in1k
+    - vgg16.tv_in1k
     - mobilenetv3_small_100.lamb_in1k
     - mobilenetv3_large_100.ra_in1k
     - efficientnet_b0.ra_in1k

@@ -14,7 +14,7 @@ notebooks:
       - places365:resnet152  # the paper's network, converted
       - torchvision:alexnet  # stand-in: narrower than the paper's Caffe AlexNet, and trained apart from it
       - torchvision:googlenet  # stand-in: trained apart from the paper's, and with batch norm
-      - torchvision:vgg16  # stand-in: the same architecture, trained apart
+      - vgg16.tv_in1k  # stand-in: the same architecture, trained apart
       - torchvision:resnet152.IMAGENET1K_V1  # stand-in: likewise
     # svm_data: stanford40  # the paper's task, once you have sorted it into a folder for each action
 only: ["01", "02", "03", "04", "05", "06", "10"]

@@ -3,6 +3,7 @@ parameters:
   data: coco
 notebooks:  # full sizes, where the defaults are cut to make the teaching set quick
   "05": {rotation_seeds: [0, 1, 2]}
+  "06": {models: [resnet18.a1_in1k, resnet50.a1_in1k, vgg16.tv_in1k, "hf:facebook/dinov2-small"]}
   "07": {condition_repeats: 3}
   "08": {masking_units: 32, train_size: 96}
   "09": {train_size: 224}
