@@ -46,8 +46,10 @@ def _run(*arguments):
 def notebooks():
     subprocess.run([sys.executable, "-m", "dissectlib", "download"], stdout=subprocess.DEVNULL, check=True)
     concepts = real_or_demo("broden-mini")
-    bare = isolated(_bare) * 2_998 / len(concepts)  # the demo stands for as many images as broden-mini has
+    before = isolated(_bare)
     lines, whole, report = _run()
+    # Shared machines drift, so the pass is timed on both sides. The demo stands for as many images as broden-mini has.
+    bare = (before + isolated(_bare)) / 2 * 2_998 / len(concepts)
     return (
         f"{whole / bare:.1f} bare passes of {bare:.0f} s (target 8), "
         f"and the first report after {report / bare:.2f} (target 1){lines}"
