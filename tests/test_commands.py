@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -82,3 +83,10 @@ def test_an_installed_package_carries_the_workbook(tmp_path, origin):
     )
     assert len(list(tmp_path.glob("mine/notebooks/*.ipynb"))) == 14
     assert (tmp_path / "mine" / "data" / "default.yaml").exists()
+    assert (tmp_path / "mine" / "docs" / "method.md").exists()
+    dissect = ["dissect", "--model", "resnet18.a1_in1k", "--data", "demo", "--limit", "20", "--out", "report"]
+    for arguments in (dissect, ["run", "--only", "01", "-p", "limit", "20", "--out", "run"]):
+        installed = os.environ | {"PYTHONPATH": str(tmp_path)}
+        subprocess.run([sys.executable, "-m", "dissectlib", *arguments], cwd=tmp_path, env=installed, check=True)
+    assert (tmp_path / "report" / "report.html").exists()
+    assert (tmp_path / "run" / "docs" / "method.html").exists()

@@ -212,7 +212,7 @@ def test_init_keeps_the_folder_itself_and_what_lies_in_it(tmp_path, monkeypatch)
     monkeypatch.chdir(folder := cache.make_folder(tmp_path / "book"))
     (folder / "notes.txt").write_text("mine")
     command("init", ".")
-    assert {path.name for path in Path().glob("[!.]*")} == {"data", "notebooks", "notes.txt"}
+    assert {path.name for path in Path().glob("[!.]*")} == {"data", "docs", "notebooks", "notes.txt"}
 
 
 @pytest.mark.parametrize("where", [".", "report", "cats"])
