@@ -51,10 +51,17 @@ def findings(kind, seed):
     assessed, compared = null.dissection.assess(), dl.compare({"": null.dissection}).iloc[0]
     coin, shows = pd.Series(rng.integers(2, size=owners[-1] + 1)[owners]), pd.Series(truth.any((1, 2)))
     embeddings = np.c_[shows, by_source(15)].astype("f")
-    encoder = mock.Mock(images=lambda _: embeddings, phrases=lambda words: np.eye(16, dtype="f")[list(map(int, words))])
-    encoder.name = "made up"
+    patches = by_source(1 + 16, 16)  # the whole image's comes first
+
+    def axes(words):
+        """An axis for each of the words 0 to 15. The built-in rivals fit nothing."""
+        return np.array([np.arange(16).astype(str) == word for word in words], "f")
+
+    encoder = mock.Mock(images=lambda _: embeddings, embeddings=lambda _: patches, phrases=axes, prompts=axes)
+    encoder.name, encoder.identity = "made up", [kind, seed]
     with mock.patch.object(names, "Encoder", lambda *_, **__: encoder):
-        explained = dl.name_units(null, vocabulary=list(map(str, range(16))))["explained"].mean()
+        options = {"vocabulary": list(map(str, range(16)))}
+        explained = [dl.name_units(null, method=x, **options)["explained"].mean() for x in ("masks", "whole-images")]
         answers, sought = (dl.search_units(*pair)["answers"] for pair in ((null, "5"), (planted, "0")))
     matches = dl.match_units(null, replace(real, _array=by_source(UNITS, 4, 4).repeat(2, 2).repeat(2, 3)))
     found = planted.dissection.assess()["reliable"][0], lavise.compare_groups(planted, shows)["reported"][0], sought[0]
@@ -64,7 +71,8 @@ def findings(kind, seed):
         "labels above their chance": (assessed["iou"] > assessed["chance"]).mean(),
         "count beyond chance": compared["beyond_chance"],
         "any filter reported": lavise.compare_groups(null, coin)["reported"].any(),
-        "units explained": explained,
+        "units explained": explained[0],
+        "units explained from whole images": explained[1],
         "any unit answers": answers.any(),
         "matches above their chance": (matches["correlation"] > matches["chance"]).mean(),
         "planted detector found": all(found),

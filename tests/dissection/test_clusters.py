@@ -19,6 +19,7 @@ RATES = {  # as the manual states them
     "count beyond chance": 0.05,
     "any filter reported": 0.05,
     "units explained": 0.01,
+    "units explained from whole images": 0.01,
     "any unit answers": 0.01,
 }
 
