@@ -62,6 +62,10 @@ class Notebook:
         )
         return self.page.locator(".jp-Cell.jp-mod-active")
 
+    def errors(self):
+        outputs = self.page.evaluate(f"{PANEL}.content.model.toJSON().cells.flatMap((cell) => cell.outputs ?? [])")
+        return [output["evalue"] for output in outputs if output["output_type"] == "error"]
+
     def retype(self, text, source):
         self.cell(text)
         self.page.evaluate(f"source => {PANEL}.content.activeCell.model.sharedModel.setSource(source)", source)

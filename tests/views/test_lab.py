@@ -11,7 +11,6 @@ from playwright.sync_api import expect
 from tests import lab
 
 pytestmark = pytest.mark.slow
-ERROR = "[data-mime-type='application/vnd.jupyter.error']"
 
 
 def changed(cell, act):
@@ -60,12 +59,14 @@ def test_notebook_03_from_run_all_to_reopening(page, tmp_path, small_demo):
             notebook.command("notebook:run-cell-and-select-next")
             notebook.command("notebook:run-cell")
             expect(cell).to_contain_text(verdict)
-        assert page.locator(ERROR).count() == 0
+        assert notebook.errors() == []
 
         notebook.retype("answer = ...", "dl.load_maps(network, concepts, layer='layer44')")
         notebook.command("notebook:run-cell")
-        expect(error := page.locator(ERROR)).to_contain_text("layer44")
-        assert "Traceback" not in error.inner_text()
+        expect(error := notebook.cell("answer = ...").locator(".jp-OutputArea")).to_contain_text("layer44")
+        assert error.inner_text().strip().startswith("InputError: ")
+        assert len(notebook.errors()) == 1
+        notebook.cell("answer = ...").screenshot(path=tmp_path / "mistake.png")
         notebook.command("docmanager:save")
         notebook.cell("outputs.links(report)").get_by_role("link", name="results/report.html").click()
         expect(page.locator(".jp-HTMLViewer")).to_be_visible()
@@ -78,6 +79,7 @@ def test_notebook_03_from_run_all_to_reopening(page, tmp_path, small_demo):
         expect(cell.locator(".jp-RenderedImage img")).to_be_visible()
         expect(cell).to_contain_text("Run the cell")
         assert "model not found" not in cell.inner_text()
+        cell.screenshot(path=tmp_path / "reopened.png")
 
 
 def test_a_readers_ratings_in_notebook_04_are_scored(page, tmp_path, small_demo):
@@ -106,4 +108,4 @@ def test_a_readers_ratings_in_notebook_04_are_scored(page, tmp_path, small_demo)
         notebook.cell("def own_scores")
         notebook.command("notebook:run-all-below")
         expect(notebook.cell("def own_scores").locator(".jp-OutputArea")).to_contain_text("layer4 6 1.0")
-        assert page.locator(ERROR).count() == 0
+        assert notebook.errors() == []
