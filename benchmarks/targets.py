@@ -56,16 +56,20 @@ def bare_seconds(network, concepts, device="cpu"):
 
 
 def against_bare(load, target):
-    """`dissect` on four stages against a bare channels-last forward pass at its best batch size."""
+    """`dissect` on four stages against a bare channels-last forward pass at its best batch size.
+
+    The machine's speed drifts, so the bare pass runs before and after.
+    """
     concepts, network, bare_network = real_or_demo("broden-mini"), load(), load()
     device = "cuda" if torch.cuda.is_available() else "cpu"
     compile_loops(network, concepts)
-    bare, batch = bare_seconds(bare_network, concepts, device)
+    before, batch = bare_seconds(bare_network, concepts, device)
     with empty_cache(watched=False):
         first, again = (seconds(lambda: dl.dissect(network, concepts, layers=STAGES)) for _ in range(2))
+    after = seconds(lambda: _bare_pass(bare_network, concepts, batch, device))
     return (
-        f"on {device}, bare {len(concepts) / bare:.1f} images/s (batch {batch}), dissect {len(concepts) / first:.1f}: "
-        f"{first / bare:.2f} times the time (target {target}); from the cache {again:.2f} s (target 2)"
+        f"on {device}, bare {before:.1f} and {after:.1f} s (batch {batch}), dissect {first:.1f} s: "
+        f"{2 * first / (before + after):.2f} times the time (target {target}); from the cache {again:.2f} s (target 2)"
     )
 
 
