@@ -32,6 +32,57 @@ def isolated(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def _take_turn(work, pipe):
+    with work() as timed:
+        pipe.send("ready")
+        pipe.recv()
+        timed()
+        pipe.send("done")
+        pipe.recv()  # until all are done, since cleaning up takes time too
+
+
+def _signal(process, action):
+    for each in (process, *process.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            getattr(each, action)()
+
+
+def in_turns(*works):
+    """The seconds that each work takes. A work is a context manager that sets up, and gives the function to time.
+
+    A shared machine's speed drifts by a third within minutes. So each work has a process, and these take turns of a
+    second at the whole machine, while the others stand still.
+    """
+    context, pipes, processes = multiprocessing.get_context("spawn"), [], []
+    try:
+        for work in works:
+            ours, theirs = context.Pipe()
+            (process := context.Process(target=_take_turn, args=(work, theirs))).start()
+            theirs.close()
+            pipes.append(ours)
+            processes.append(psutil.Process(process.pid))
+            ours.recv()
+            _signal(processes[-1], "suspend")
+            ours.send("go")
+        taken, waiting = [0.0] * len(works), list(range(len(works)))
+        while waiting:
+            for place in list(waiting):
+                _signal(processes[place], "resume")
+                start = time.perf_counter()
+                if pipes[place].poll(1) and pipes[place].recv():
+                    waiting.remove(place)
+                _signal(processes[place], "suspend")
+                taken[place] += time.perf_counter() - start
+        return taken
+    finally:
+        for process, pipe in zip(processes, pipes, strict=True):
+            with suppress(psutil.Error, OSError):
+                _signal(process, "resume")
+                pipe.send("end")
+        for child in multiprocessing.active_children():
+            child.join()
+
+
 @contextmanager
 def empty_cache(watched=True):
     """Yields the seconds taken, and if `watched` the peaks of resident memory and of the cache's size, in GB."""

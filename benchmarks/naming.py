@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -14,8 +16,9 @@ import pandas as pd
 import torch
 
 import dissectlib as dl
-from benchmarks.measuring import DATA, empty_cache, seconds
-from benchmarks.targets import STAGES, bare_seconds, compile_loops
+from benchmarks.measuring import DATA, empty_cache, in_turns, seconds
+from benchmarks.targets import STAGES, bare_pass, best_batch, compile_loops
+from dissectlib import cache
 from dissectlib.naming.vocabulary import read_vocabulary
 
 NETWORKS = ["resnet18.a1_in1k", "resnet50.a1_in1k", "hf:facebook/dinov2-small"]
@@ -79,18 +82,31 @@ def findings():
     return f"\n{pd.DataFrame(rows).T.to_string()}"
 
 
-def _encoder_seconds(concepts):
-    """A bare pass of the encoder at its best batch size. Each image costs the same, so a sample stands for them all."""
+@contextmanager
+def _bare_encoder(folder):
+    """A bare pass of the encoder and then of the network, each at its best batch size."""
+    concepts, network = dl.load_concepts(folder), dl.load_network()
     model, processor, _ = dl.Encoder(device="cpu").parts
 
-    def bare(count, batch):
+    def encode(count, batch):
         with torch.inference_mode():
             for start in range(0, count, batch):
-                images = [concepts.image(i).copy() for i in range(start, start + batch)]
+                images = [concepts.image(i).copy() for i in range(start, min(start + batch, count))]
                 model.get_image_features(**processor(images=images, return_tensors="pt"))
 
-    batch = min((4, 8, 16), key=lambda size: seconds(lambda: bare(16, size)))
-    return seconds(lambda: bare(96, batch)) * len(concepts) / 96
+    batch = min((4, 8, 16) * 2, key=lambda size: seconds(lambda: encode(16, size)))
+    best = best_batch(network, concepts, "cpu")
+    yield lambda: (encode(len(concepts), batch), bare_pass(network, concepts, best, "cpu"))
+
+
+@contextmanager
+def _drawing_command(folder):
+    compile_loops(dl.load_network(), dl.load_concepts(folder))
+    with empty_cache(watched=False), tempfile.TemporaryDirectory() as out:
+        phrases = seconds(lambda: dl.Encoder().prompts(read_vocabulary(None).phrases))
+        command = ["dissect", "--model", NETWORKS[0], "--data", folder, "--draw-masks", "--device", "cpu", "--out", out]
+        yield partial(subprocess.run, [sys.executable, "-m", "dissectlib", *command], check=True)
+        print(f"The phrases took {phrases:.0f} s, and the cache holds {cache.size_of(cache.root()) / 1e9:.2f} GB")
 
 
 def drawing():
@@ -98,18 +114,8 @@ def drawing():
     with tempfile.TemporaryDirectory() as folder:
         for path in (DATA / "actions40").rglob("*.jpg"):
             shutil.copyfile(path, f"{folder}/{path.parent.name}-{path.name}")
-        concepts = dl.load_concepts(folder)
-        compile_loops(dl.load_network(), concepts)
-        command = ["dissect", "--model", NETWORKS[0], "--data", folder, "--draw-masks", "--out", f"{folder}/out"]
-        with empty_cache() as peak:
-            phrases = seconds(lambda: dl.Encoder().prompts(read_vocabulary(None).phrases))
-            before = _encoder_seconds(concepts)
-            taken = seconds(lambda: subprocess.run([sys.executable, "-m", "dissectlib", *command], check=True))
-        encoder, network = (before + _encoder_seconds(concepts)) / 2, bare_seconds(dl.load_network(), concepts)[0]
-    return (
-        f"{taken:.0f} s against bare passes of {encoder:.0f} and {network:.0f} s: {taken / (encoder + network):.2f} "
-        f"times (target 1.15); the phrases took {phrases:.0f} s, and the cache at most {peak.disk:.2f} GB"
-    )
+        bare, ours = in_turns(partial(_bare_encoder, folder), partial(_drawing_command, folder))
+    return f"{ours:.0f} s against bare passes of {bare:.0f} s: {ours / bare:.2f} times (target 1.15)"
 
 
 def phrases():

@@ -2,16 +2,20 @@
 
 import tempfile
 from collections import deque
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import torch
 import yaml
+from PIL import Image
 
 import dissectlib as dl
-from benchmarks.measuring import DATA, empty_cache, isolated, real_or_demo, seconds
+from benchmarks.measuring import DATA, empty_cache, in_turns, isolated, real_or_demo, seconds
 from dissectlib import cache
+from dissectlib.concepts.copies import find_copies, thumbnail
 from dissectlib.counting import tally as counting
 from dissectlib.dissection import dissect
 from tests import reference
@@ -40,7 +44,7 @@ def tally():
     )
 
 
-def _bare_pass(network, concepts, batch, device):
+def bare_pass(network, concepts, batch, device):
     module = network.module.to(device, memory_format=torch.channels_last)
     with torch.inference_mode():
         for start in range(0, len(concepts), batch):
@@ -48,29 +52,38 @@ def _bare_pass(network, concepts, batch, device):
             module(network.prepare(images).to(device, memory_format=torch.channels_last)).cpu()
 
 
+def best_batch(network, concepts, device):
+    """Each size has three tries in turn, and its fastest counts."""
+    tries = [(size, concepts.subset(range(64))) for size in (4, 8, 16, 32, 64)] * 3
+    return min(tries, key=lambda each: seconds(lambda: bare_pass(network, each[1], each[0], device)))[0]
+
+
 def bare_seconds(network, concepts, device="cpu"):
     """The time of a bare pass at its best batch size, and that size."""
-    sample = concepts.subset(range(192))
-    batch = min((4, 8, 16, 32, 64), key=lambda size: seconds(lambda: _bare_pass(network, sample, size, device)))
-    return seconds(lambda: _bare_pass(network, concepts, batch, device)), batch
+    batch = best_batch(network, concepts, device)
+    return seconds(lambda: bare_pass(network, concepts, batch, device)), batch
+
+
+@contextmanager
+def _bare(load, device):
+    concepts, network = real_or_demo("broden-mini"), load()
+    yield partial(bare_pass, network, concepts, best_batch(network, concepts, device), device)
+
+
+@contextmanager
+def _dissecting(load):
+    concepts, network = real_or_demo("broden-mini"), load()
+    compile_loops(network, concepts)
+    with empty_cache(watched=False):
+        yield (work := partial(dl.dissect, network, concepts, layers=STAGES))
+        print(f"From the cache, a dissection takes {seconds(work):.2f} s (target 2)")
 
 
 def against_bare(load, target):
-    """`dissect` on four stages against a bare channels-last forward pass at its best batch size.
-
-    The machine's speed drifts, so the bare pass runs before and after.
-    """
-    concepts, network, bare_network = real_or_demo("broden-mini"), load(), load()
+    """`dissect` on four stages against a bare channels-last forward pass at its best batch size."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    compile_loops(network, concepts)
-    before, batch = bare_seconds(bare_network, concepts, device)
-    with empty_cache(watched=False):
-        first, again = (seconds(lambda: dl.dissect(network, concepts, layers=STAGES)) for _ in range(2))
-    after = seconds(lambda: _bare_pass(bare_network, concepts, batch, device))
-    return (
-        f"on {device}, bare {before:.1f} and {after:.1f} s (batch {batch}), dissect {first:.1f} s: "
-        f"{2 * first / (before + after):.2f} times the time (target {target}); from the cache {again:.2f} s (target 2)"
-    )
+    bare, ours = in_turns(partial(_bare, load, device), partial(_dissecting, load))
+    return f"on {device}, bare {bare:.1f} s, dissect {ours:.1f} s: {ours / bare:.2f} times the time (target {target})"
 
 
 def forward():
@@ -123,19 +136,33 @@ def wide():
 
 
 def _build(copies):
+    """The images, and for each the seconds and the bytes that it takes; and the memory."""
     with tempfile.TemporaryDirectory() as folder:
         recipe = real_recipe(DATA)
         (Path(folder) / "recipe.yaml").write_text(yaml.safe_dump(recipe | {"sources": recipe["sources"] * copies}))
         with empty_cache() as peak:
             count = len(dl.build_concepts(Path(folder) / "recipe.yaml", Path(folder) / "set"))
-        disk = cache.size_of(Path(folder) / "set") / count / 1e3
-    return f"{count:,} images at {count / peak.seconds:.0f} a second in {peak.memory:.2f} GB, {disk:.0f} kB each"
+        return count, peak.seconds / count, cache.size_of(Path(folder) / "set") / count, peak.memory
+
+
+def _finding_copies():
+    """Among about 30,000 images, which are broden-mini's and the nine parts of each: the seconds for each."""
+    concepts, thumbnails = real_or_demo("broden-mini"), []
+    for image in map(concepts.image, range(len(concepts))):
+        parts = [part for row in np.array_split(image, 3) for part in np.array_split(row, 3, axis=1)]
+        thumbnails += [thumbnail(Image.fromarray(each)) for each in (image, *parts)]
+    return seconds(lambda: find_copies(np.stack(thumbnails))) / len(thumbnails)
 
 
 def build():
-    return (
-        f"{isolated(_build, 1)}; {isolated(_build, 4)} (target 100)" if DATA.exists() else "needs the real photographs"
-    )
+    if not DATA.exists():
+        return "needs the real photographs"
+    builds, finding = [isolated(_build, copies) for copies in (1, 4)], isolated(_finding_copies)
+    lines = [
+        f"{count:,} images at {1 / each:.0f} a second (target 100) in {memory:.2f} GB, {size / 1e3:.0f} kB each"
+        for count, each, size, memory in builds
+    ]
+    return f"{'; '.join(lines)}; finding copies among 30,000 adds {finding / builds[1][1]:.1%} (target 5%)"
 
 
 ALL = {function.__name__: function for function in (tally, forward, shuffles, build, wide, scale)}

@@ -6,7 +6,10 @@ the writer, such as "report"; one writer's files are replaced together. A file i
 A file that we read again, such as a saved result, has a `Format`: a JSON header with its version, and perhaps arrays.
 """
 
+import functools
 import json
+import os
+import posixpath
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -50,17 +53,19 @@ def check(folder: Path, owner: str, patterns: Iterable[str] = ()) -> None:
 
 def require_ours(folder: Path, names: Iterable[str]) -> None:
     """Refuse unless each of these files is absent, or is as we wrote it."""
-    manifests: dict[Path, _Manifest] = {}
+
+    @functools.cache
+    def manifests(parent: str) -> dict[str, _Manifest]:
+        """Those of the folders on the way, by their paths. A saved result may lie inside a report."""
+        outer = manifests(posixpath.dirname(parent)) if parent else {}
+        if (inner := folder / parent).is_file():
+            raise InputError(f"{inner} is a file, and is left as it is. Move it, or choose another folder.")
+        return outer | {parent: listed(inner)}
+
     for name in names:
-        digests = []
-        for inner in (folder / parent for parent in Path(name).parents):  # a saved result may lie inside a report
-            if inner.is_file():
-                raise InputError(f"{inner} is a file, and is left as it is. Move it, or choose another folder.")
-            if inner not in manifests:
-                manifests[inner] = listed(inner)
-            digests += manifests[inner].get((folder / name).relative_to(inner).as_posix(), [])[1:]
-        path = folder / name
-        if path.is_symlink() or path.is_dir() or (path.exists() and cache.content_digest(path) not in digests):
+        path, found = folder / name, manifests(posixpath.dirname(name)).items()
+        digests = [x for start, manifest in found for x in manifest.get(name[len(start) :].lstrip("/"), [])[1:]]
+        if os.path.lexists(path) and (path.is_symlink() or path.is_dir() or cache.content_digest(path) not in digests):
             cause = "has changed since dissectlib wrote it" if digests else "is not on record as written by dissectlib"
             raise InputError(f"{path} {cause}, and is left as it is. Move it away, or choose another folder.")
 

@@ -4,6 +4,8 @@ A rough likeness, which one matrix product gives for all pairs, names each image
 copy if the two images' fine detail agrees all over, perhaps after one is mirrored, shifted, zoomed or turned a little.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from PIL import Image
 from scipy import fft, ndimage, sparse
@@ -15,7 +17,8 @@ _LIKENESS, _AGREEMENT = 0.5, 0.7  # the rough likeness and the agreement in deta
 # Images with little detail, and those of a set in which any two agree in part, as digits do, agree well by accident.
 # They are copies only if they agree almost fully as they lie.
 _LITTLE_DETAIL, _FULL_AGREEMENT = 0.25, 0.95
-_NUDGES = [zoom * np.exp(1j * angle) for zoom in (0.9, 1, 1.1) for angle in (-0.1, 0, 0.1)]  # factors on x + iy
+# Factors on x + iy, which zoom and turn.
+_NUDGES = [zoom * np.exp(1j * angle) for zoom in (0.9, 1, 1.1) for angle in (-0.1, 0, 0.1) if (zoom, angle) != (1, 0)]
 
 
 def thumbnail(picture: Image.Image) -> np.ndarray:
@@ -40,10 +43,12 @@ def find_copies(thumbnails: np.ndarray) -> np.ndarray:
     originals = earliest(thumbnails.reshape(count, -1).view(f"V{thumbnails[0].size}")[:, 0])
     asking = np.unique(originals)
     usual = thumbnails[asking].mean(0, np.float32)  # what all images share, as X-rays do, makes no two of them copies
-    rough = np.concatenate([_rough(thumbnails[at : at + _BLOCK] - usual) for at in range(0, count, _BLOCK)])
+    parts = np.array_split(thumbnails, -(-count // _BLOCK))
+    rough = np.concatenate([_rough(part - usual) for part in parts])
+    details = np.concatenate(list(threaded(lambda part: np.int8(np.round(127 * _detail(part))), parts)))  # to save room
     are_alike = _are_alike(thumbnails[np.random.default_rng(0).choice(asking, (2, 512))] - usual)
 
-    def search(block: np.ndarray) -> np.ndarray:
+    def candidates(block: np.ndarray) -> np.ndarray:
         likeness, rows, pairs = rough[block] @ rough.T, np.arange(len(block)), []
         for row in np.flatnonzero(np.bincount(originals)[originals[block]] > 1):
             likeness[row, originals == originals[block[row]]] = -1
@@ -51,14 +56,16 @@ def find_copies(thumbnails: np.ndarray) -> np.ndarray:
         for _ in range(_CANDIDATES):
             likeness[rows, best] = -1
             pairs.append(np.stack([block, best := likeness.argmax(1)])[:, likeness[rows, best] > _LIKENESS])
-        found = np.hstack(pairs)
-        for shared in (0 * usual, usual):
-            found = found[:, _agree(_detail(thumbnails[found] - shared), are_alike)]
-        return found
+        return np.hstack(pairs)
+
+    def confirmed(pairs: np.ndarray) -> np.ndarray:
+        pairs = pairs[:, _agree(details[pairs] / np.float32(127), are_alike)]
+        return pairs[:, _agree(_detail(thumbnails[pairs] - usual), are_alike)]
 
     while len(asking):  # an image that has found copies may have more than its first candidates
         blocks = np.array_split(asking, -(-len(asking) // _BLOCK))
-        first, second = np.hstack(list(track(threaded(search, blocks), "Finding copies", len(blocks))))
+        likely = list(map(candidates, track(blocks, "Pairing images")))  # a matrix product takes all cores by itself
+        first, second = np.hstack(list(track(threaded(confirmed, likely), "Finding copies", len(likely))))
         originals, asking = joined(count, np.r_[everyone, first], np.r_[originals, second]), np.unique(first)
     return originals
 
@@ -72,10 +79,10 @@ def _rough(pixels: np.ndarray) -> np.ndarray:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-6)
 
 
-def _detail(pairs: np.ndarray) -> np.ndarray:
-    """The edges (2, pair, colour, row, column) of pairs of images. Faint ones count nearly as much as strong ones."""
+def _detail(images: np.ndarray) -> np.ndarray:
+    """The edges (…, colour, row, column) of images. Faint ones count nearly as much as strong ones."""
     blur, wide = (ndimage.gaussian_filter1d(np.eye(SIDE, dtype=np.float32), sigma) for sigma in (0.8, 2))
-    planes = np.ascontiguousarray(pairs.transpose(0, 1, 4, 2, 3))
+    planes = np.ascontiguousarray(np.moveaxis(images, -1, -3), np.float32)
     inner = np.pad(np.ones((SIDE - 4, SIDE - 4), np.float32), 2)  # a shift brings a new border, often a black one
     return np.tanh((blur @ planes @ blur.T - wide @ planes @ wide.T) / 4) * inner
 
@@ -91,18 +98,25 @@ def _agree(detail: np.ndarray, are_alike: bool) -> np.ndarray:
     correlations = _correlations(first, second)
     best = correlations.max((1, 2))
     close = ~is_plain & (best > _AGREEMENT / 2) & (best <= _AGREEMENT)
+    best[close] = np.maximum(best[close], _correlations(first[close], *_nudged(second[close])).max((1, 2)))
+    return np.where(is_plain, correlations[:, _SHIFT, _SHIFT] > _FULL_AGREEMENT, best > _AGREEMENT)
+
+
+def _nudged(detail: np.ndarray) -> Iterator[np.ndarray]:
     centred = np.arange(SIDE) - (SIDE - 1) / 2
     for nudge in _NUDGES:
         places = (centred + 1j * centred[:, None]) * nudge
         rows, columns = ((part + SIDE / 2).astype(int).clip(0, SIDE - 1) for part in (places.imag, places.real))
-        nudged = _correlations(first[close], second[close][..., rows, columns])
-        best[close] = np.maximum(best[close], nudged.max((1, 2)))
-    return np.where(is_plain, correlations[:, _SHIFT, _SHIFT] > _FULL_AGREEMENT, best > _AGREEMENT)
+        yield detail[..., rows, columns]
 
 
-def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(pair, shift down, shift across), with the second image mirrored or not, whichever is higher."""
-    spectra, shifts = fft.rfft2(np.stack([first, second, second[..., ::-1]])), np.arange(-_SHIFT, _SHIFT + 1)
-    products = fft.irfft2((spectra[0].conj() * spectra[1:]).sum(2))[:, :, shifts][..., shifts].max(0)
-    energy = np.square(first).sum((1, 2, 3)) * np.square(second).sum((1, 2, 3))
-    return products / (np.sqrt(energy) + 1e-6)[:, None, None]
+def _correlations(first: np.ndarray, *versions: np.ndarray) -> np.ndarray:
+    """(pair, shift down, shift across): the highest of the first image, mirrored or not, with any second version."""
+    spectra, shifts = fft.rfft2(np.stack([first, first[..., ::-1]])).conj(), np.arange(-_SHIFT, _SHIFT + 1)
+
+    def against(second: np.ndarray) -> np.ndarray:
+        products = fft.irfft2((spectra * fft.rfft2(second)).sum(2))[:, :, shifts][..., shifts].max(0)
+        energy = np.einsum("pcyx,pcyx->p", first, first) * np.einsum("pcyx,pcyx->p", second, second)
+        return products / (np.sqrt(energy) + 1e-6)[:, None, None]
+
+    return np.max(list(map(against, versions)), axis=0)

@@ -132,9 +132,9 @@ def stretched(bands: np.ndarray) -> np.ndarray:
 def read_photograph(path: Path | BinaryIO, white: float | None = None) -> tuple[Image.Image, int]:
     """A photograph as a viewer shows it, and the EXIF orientation that turned it so."""
     with opened(path) as picture:
-        pixels = np.asarray(to_rgb(picture, white, path))
+        stored = to_rgb(picture, white, path)
         orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)  # 1 for a TIFF, which decoding has turned
-        return Image.fromarray(turned(pixels, orientation)), orientation
+        return stored if orientation == 1 else Image.fromarray(turned(np.asarray(stored), orientation)), orientation
 
 
 def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -23,7 +23,7 @@ from dissectlib.networks.devices import Device, choose_device, full_precision
 
 SIGLIP = "google/siglip-base-patch16-224"
 _KINDS = ("clip", "siglip", "siglip2")
-_BATCH, _PATIENCE = 16, 60  # vectors; seconds to wait for another process
+_PATIENCE = 60  # seconds to wait for another process
 
 
 class Encoder:
@@ -83,7 +83,8 @@ class Encoder:
             images = [Image.fromarray(concepts.image(position)) for position in positions]
             return self._run("get_image_features", processor(images=images, return_tensors="pt", **whole)).astype("<f2")
 
-        rows = stored_arrays([self.identity, "patches"], concepts.image_digests(), embed, "Embedding images")
+        batch = 4 if self._device.type == "cpu" else 64  # a processor loses time on fetching memory for larger ones
+        rows = stored_arrays([self.identity, "patches"], concepts.image_digests(), embed, "Embedding images", batch)
         return (each.astype(np.float32) for each in rows)
 
     def prompts(self, phrases: Sequence[str]) -> np.ndarray:
@@ -174,7 +175,7 @@ def _load(name: str, kind: str, device: torch.device, identity: tuple[str, ...])
 
 
 def stored_arrays(
-    kind: object, keys: Sequence[str], embed: Callable[[list[int]], np.ndarray], title: str
+    kind: object, keys: Sequence[str], embed: Callable[[list[int]], np.ndarray], title: str, size: int = 16
 ) -> Iterator[np.ndarray]:
     """An array for each key in turn. `embed` gets the positions of missing ones, and each batch is kept at once."""
     path = cache.location("embeddings", kind)
@@ -183,8 +184,8 @@ def stored_arrays(
         with closing(_opened(path)) as database:
             known = {key for (key,) in database.execute("SELECT key FROM arrays")}
             missing = list({key: place for place, key in enumerate(keys) if key not in known}.values())
-            for start in track(range(0, len(missing), _BATCH), title):
-                arrays = embed(batch := missing[start : start + _BATCH])
+            for start in track(range(0, len(missing), size), title):
+                arrays = embed(batch := missing[start : start + size])
                 cache.require_space(arrays[0].nbytes * (len(missing) - start), title)
                 with database:
                     for place, array in zip(batch, arrays, strict=True):
