@@ -5,7 +5,7 @@ from scipy import stats
 
 from dissectlib.counting.kernels import compiled
 from dissectlib.counting.scores import CUT, Totals, weighted_sum
-from dissectlib.dissection.statistics import RELIABILITY
+from dissectlib.dissection.statistics import RELIABILITY, evidence
 from dissectlib.loops import threaded
 
 
@@ -72,7 +72,11 @@ def reliable(counts, resamples=500):
         draws = Totals(shared.reshape(resamples, -1, concepts), unit_areas, concept_areas).iou(counts.category)
         best = iou[units].argmax(1)
         own = draws[:, np.arange(len(best)), best]
-        least = np.maximum(RELIABILITY.margin * CUT, np.sort(iou[units])[:, -2] + RELIABILITY.lead * CUT)
         wins = ((draws.argmax(2) == best) & (own > 0)).mean(0)
-        steady[units] = (np.quantile(own, 0.05, axis=0) > least) & (wins > RELIABILITY.stability)
-    return steady & (iou.max(1) > CUT) & (_q_values(counts, iou.max(1)) < 0.1)
+        steady[units] = (np.quantile(own, 0.05, axis=0) > RELIABILITY.margin * CUT) & (wins > RELIABILITY.stability)
+    return (
+        steady
+        & (evidence(counts, iou) > RELIABILITY.evidence)
+        & (iou.max(1) > CUT)
+        & (_q_values(counts, iou.max(1)) < 0.1)
+    )

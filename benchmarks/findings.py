@@ -11,8 +11,20 @@ from dissectlib.dissection.statistics import EARLIER_RELIABILITY
 from tests.simulation import KINDS, findings
 
 HALVED = {  # the rule for reliable labels was chosen on the first of these
-    "choosing": [("resnet18.a1_in1k", "layer3"), ("resnet18.a1_in1k", "layer4"), ("mobilenetv2_100.ra_in1k", None)],
-    "others": [("efficientnet_b0.ra_in1k", None), ("resnet50.a1_in1k", None), ("hf:facebook/dinov2-small", None)],
+    "choosing": [
+        ("resnet18.a1_in1k", "layer3"),
+        ("resnet18.a1_in1k", "layer4"),
+        ("mobilenetv2_100.ra_in1k", None),
+        ("mobilenetv3_large_100.ra_in1k", None),
+        ("efficientnet_b0.ra_in1k", None),
+        ("resnet50.a1_in1k", None),
+        ("hf:facebook/dinov2-small", None),
+    ],
+    "others": [
+        ("resnet50.tv_in1k", None),
+        ("hf:facebook/detr-resnet-50", None),
+        ("mobilenetv3_small_100.lamb_in1k", None),
+    ],
 }
 
 
@@ -36,12 +48,14 @@ def halves(networks=("choosing", "others")):
     """Each half of the images is dissected on its own, thresholds and all, and its labels are tried on the other."""
     concepts, rows = dl.load_concepts(DATA / "broden-mini"), []
     for role in networks:
-        for (model, layer), seed in itertools.product(HALVED[role], range(8) if role == "choosing" else range(10, 15)):
+        for (model, layer), seed in itertools.product(
+            HALVED[role], range(10, 15) if role == "choosing" else range(30, 35)
+        ):
             parts = dl.load_maps(model, concepts, layer=layer).split(share=0.5, seed=seed)
             for one, other in itertools.permutations([part.dissection for part in parts]):
                 table = one.assess()
                 holds = table["label"] == other.units["label"]
-                rules = {"detectors": table["iou"] > 0.04, "without the lead": EARLIER_RELIABILITY.passed(table, 0.04)}
+                rules = {"detectors": table["iou"] > 0.04, "rule of 0.1": EARLIER_RELIABILITY.passed(table, 0.04)}
                 for rule, passed in (rules | {"reliable": table["reliable"]}).items():
                     rows.append((role, f"{model} {one.layer}", rule, passed.sum(), holds[passed].sum()))
     table = pd.DataFrame(rows, columns=["role", "layer", "rule", "labels", "hold"])

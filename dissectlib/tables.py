@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -25,6 +25,18 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from None
+
+
+def file_or_list(given: Any, what: str) -> Path | list[str | None]:
+    """A file's full path, also where a command line has made a list of it. Or else texts, in the order given."""
+    if isinstance(given, Set | Mapping):
+        raise InputError(
+            f"{what} is a {type(given).__name__}, whose order says nothing. Give a list that counts from 0."
+        )
+    if isinstance(given, str | Path):
+        return Path(given).expanduser().resolve()
+    texts = [None if each is None else str(each) for each in given]
+    return Path(texts[0]).resolve() if len(texts) == 1 and texts[0] and Path(texts[0]).is_file() else texts
 
 
 def read_lines(path: Path) -> list[str]:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,11 @@ import pandas as pd
 from dissectlib import cache
 from dissectlib.concepts import copies
 from dissectlib.concepts.conceptset import ConceptSet
+from dissectlib.concepts.formats.source import Source
 from dissectlib.concepts.pictures import opened, to_rgb
 from dissectlib.errors import InputError
 from dissectlib.loops import threaded, track
-from dissectlib.tables import read_table
+from dissectlib.tables import read_table, read_text
 
 _IMAGE_COLUMNS = ("image", "file", "filename", "file_name", "file name", "id", "image_id", "name", "path")
 
@@ -60,12 +60,32 @@ def read_column(path: Path, column: str, concepts: ConceptSet, whole: ConceptSet
     return pd.Series(values, dtype=object)
 
 
-def cluster_marks(concepts: ConceptSet, stated: Sequence[Any], find_copies: bool) -> np.ndarray:
-    """For each image, a digest of its cluster's first. `stated` has an empty text for an image that stands alone."""
-    images, digests = concepts.images, concepts.image_digests()
-    everyone, links = np.arange(len(images)), []
-    for column in (np.array(stated, str), images.get("cluster", pd.Series("", images.index)).str.lower().to_numpy(str)):
-        links.append(np.where(column == "", everyone, copies.earliest(column)))
+def states_clusters(path: Path) -> bool:
+    is_ours = path.name == "metadata.csv" and path.is_file()
+    return is_ours and bool(re.search(r'(?im)(^|[,;\t])[" ]*cluster[" ]*([,;\t]|$)', read_text(path)))
+
+
+def cluster_tables(base: Path, sources: Sequence[Source]) -> list[Path]:
+    """Each metadata.csv with clusters, in `base` or on the way from there, or from a source's folder, to an image."""
+    folders = {base}
+    for picture, depth in {(x.picture.parent, x.file.count("/")) for each in sources for x in each.samples}:  # type: ignore[union-attr]
+        way = [picture, *picture.parents]
+        folders |= {*way[: depth + 1], *(each for each in way if each.is_relative_to(base))}
+    return sorted(filter(states_clusters, (folder / "metadata.csv" for folder in folders)))
+
+
+def stated_clusters(concepts: ConceptSet, tables: Sequence[Path], whole: ConceptSet | None) -> np.ndarray:
+    """Each image's cluster by these tables, or else by the set's own. It is empty for an image that stands alone."""
+    stated = concepts.images.get("cluster", pd.Series("", range(len(concepts)))).str.lower()
+    for table in tables:
+        stated.update(read_column(table, "cluster", concepts, whole))
+    return stated.mask(stated.isin(["na", "n/a", "nan"]), "").to_numpy(str)
+
+
+def cluster_marks(concepts: ConceptSet, stated: np.ndarray, find_copies: bool) -> np.ndarray:
+    """For each image, a digest of its cluster's first."""
+    images, digests, everyone = concepts.images, concepts.image_digests(), np.arange(len(concepts))
+    links = [np.where(stated == "", everyone, copies.earliest(stated))]
     if find_copies:
         found = images["copy_of"].to_numpy(str) if "copy_of" in images else _copies(concepts, digests)
         links += [np.where(found.astype(str) == "", everyone, copies.earliest(found))]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dissectlib.concepts.facts import states_clusters
 from dissectlib.concepts.formats import boxes, coco
 from dissectlib.concepts.formats.source import read_pixels, split_named
 from dissectlib.concepts.pictures import find_files, is_picture
 from dissectlib.errors import InputError
-from dissectlib.tables import read_text
 
 Sources = list[dict[str, Any]]  # as in a recipe
 _MASKS = re.compile(r"(.*[_ -])?(masks?|labels?|annotations?|gts?|seg|segmentations?)([_ -].*)?", re.IGNORECASE)
@@ -53,14 +53,6 @@ def recognise(path: Path, kind: str | None, names: Any) -> Sources:
     if kind or names:
         raise InputError(f"{path} has no labels that lie as {kind or 'masks or YOLO'} has them. Write a recipe for it.")
     return _classes(folder)
-
-
-def cluster_table(folder: Path) -> Path | None:
-    """The folder's metadata.csv, if it says which images belong together."""
-    path = folder / "metadata.csv"
-    return (
-        path if path.is_file() and re.search(r'(?im)(^|[,;\t])[" ]*cluster[" ]*([,;\t]|$)', read_text(path)) else None
-    )
 
 
 def _labelled(folder: _Folder, kind: str | None) -> Sources:
@@ -172,7 +164,7 @@ def _classes(folder: _Folder) -> Sources:
     """Class folders, perhaps under splits, or plain photographs, if nothing says that they are something else."""
     cure = "State format='folders' to take the outer folders as classes, or format='photographs' for no labels"
     stems, names = {path.stem for path in folder.pictures}, {path.name.encode() for path in folder.pictures}
-    for path in (x for x in folder.others if x.suffix.lower() in _LABEL_FILES and x != cluster_table(folder.path)):
+    for path in (x for x in folder.others if x.suffix.lower() in _LABEL_FILES and not states_clusters(x)):
         with path.open("rb") as file:
             listed = set(re.split(rb"[\"',;<>/\\\t\r\n ]+", file.read(1 << 22))) & names
         if path.stem in stems or len(listed) >= min(2, len(names)):

@@ -4,11 +4,11 @@ import contextvars
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,11 @@ from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.concepts.demo import demo_folder
 from dissectlib.concepts.drawn import with_drawn_masks
 from dissectlib.concepts.formats.dataset import dataset
-from dissectlib.concepts.layouts import cluster_table, recognise
+from dissectlib.concepts.layouts import recognise
 from dissectlib.concepts.pictures import is_visible
 from dissectlib.concepts.recipe import Size, make_plan, plan_key
 from dissectlib.errors import InputError
-from dissectlib.tables import read_table, read_yaml, validated
+from dissectlib.tables import file_or_list, read_table, read_yaml, validated, write_table
 
 
 class Dataset(Protocol):
@@ -65,12 +65,12 @@ def load_concepts(
         categories: Keep only the concepts of these categories, and the images that say anything of them.
         format: How a folder is to be read, where its files leave that open: coco, yolo, yolo-polygons, voc, voc-xml,
             masks, folders or photographs.
-        names: The name of each class or index, from 0, with None or background for no concept. Or a file of them.
+        names: The name of each class or index, from 0, with None for no concept. Or a file of them.
         exhaustive: Whether an image without labels shows none of the concepts. By default, what the format says.
         white: The value that is white in images of more than 8 bits, such as 4095.
         clusters: Which images belong together, such as those of one patient or video, and so count as one in every
             statistic. Give a CSV file with the columns image and cluster, or for a Dataset a value for each item. By
-            default it is the column cluster of the folder's metadata.csv.
+            default it is the column cluster of a metadata.csv in the folder, or beside the images.
         find_copies: Whether exact and near copies, found from their pixels, belong together too.
         size: The side in pixels, or the height and width, at which photographs are stored. By default 224.
         seed: For generating the demo.
@@ -83,20 +83,21 @@ def load_concepts(
     """
     if limit is not None and limit < 0:
         raise InputError(f"limit is {limit}. Give a number of images, or 0 for all.")
-    stated = {"format": format and format.lower(), "names": _one_file(names), "exhaustive": exhaustive, "white": white}
-    stated = json.loads(json.dumps({key: value for key, value in stated.items() if value is not None}, default=list))
+    stated = {"format": format and format.lower(), "names": _names(names), "exhaustive": exhaustive, "white": white}
+    stated = json.loads(json.dumps({key: value for key, value in stated.items() if value is not None}))
     categories = [categories] if isinstance(categories, str) else list(categories or []) or None
     options: dict[str, Any] = {"categories": categories, "size": validated(Size, size, "size") if size else None}
     if isinstance(data, ConceptSet):
         if categories or size or stated or clusters is not None or not find_copies:
             raise InputError(f"{data.name} is already loaded. Give its settings when loading it from its files.")
         return data.subset(range(limit)) if limit and limit < len(data) else data
-    kind, table, is_part = "", None, False
+    kind, tables, is_part = "", list[Path](), False
     if not isinstance(data, str | Path):
         folder = _from_dataset(data, options["size"], limit or 0, clusters, **stated)
         source, name, options, clusters = str(folder), type(data).__name__, {"categories": categories}, None
         kind = "a Dataset"
     elif (source := _source(data)) == "demo":
+        _require_used(stated, (), "The demo")
         count, name = _DEMO_IMAGES if count is None else count, "demo (a teaching set)"
         if seed < 0 or not 0 < count <= _MAX_DEMO_IMAGES:
             raise InputError(f"The demo takes a seed from 0, and a count in the limits of 1 to {_MAX_DEMO_IMAGES:,}.")
@@ -104,29 +105,35 @@ def load_concepts(
         options |= {"seed": seed, "count": count}
     else:
         path = _path(source)
-        folder, is_part, kind = _from_files(path, options["size"], 0 if categories else limit or 0, stated)
+        folder, is_part, kind, tables = _from_files(path, options["size"], 0 if categories else limit or 0, stated)
         name, options = Path(source).name, options | stated | ({"limit": limit} if is_part else {})
-        table = cluster_table(path if path.is_dir() else path.parent) if kind else None
     if clusters is not None:
-        if not isinstance(given := _one_file(clusters), str):
+        if not isinstance(given := file_or_list(clusters, "clusters"), Path):
             raise InputError("For images in files, clusters is a CSV file with the columns image and cluster.")
-        table, options = Path(given), options | {"clusters": given}
+        tables, options = [given], options | {"clusters": str(given)}
     origin = {"data": source, "options": options | ({} if find_copies else {"find_copies": False})}
     concepts = replace(read_broden(folder, categories), name=name, origin=origin)
     whole = None if is_part or categories or Path(source).is_file() else concepts
-    together = facts.read_column(table, "cluster", concepts, whole) if table else pd.Series(dtype=object)
-    together = together.reindex(range(len(concepts)), fill_value="").tolist()
-    concepts = load_concepts(replace(concepts, marks=facts.cluster_marks(concepts, together, find_copies)), limit=limit)
+    marks = facts.cluster_marks(concepts, facts.stated_clusters(concepts, tables, whole), find_copies)
+    concepts = load_concepts(replace(concepts, marks=marks), limit=limit)
     if not _RELOADING.get() and (kind or (source != "demo" and len(set(concepts.marks)) < len(concepts))):
         print(f"{name} is read as {kind or 'a built set'}: {facts.account(concepts)}.", file=sys.stderr)
     return concepts
 
 
-def _one_file(given: Any) -> Any:
-    """A file's full path, also where a command line has made a list of it. Anything else stays as it is."""
-    if isinstance(given, Sequence) and len(given) == 1 and isinstance(given[0], str) and Path(given[0]).is_file():
-        given = given[0]
-    return str(Path(given).expanduser().resolve()) if isinstance(given, str | Path) else given
+def _names(given: Any) -> Any:
+    """The path of a file of names, or else the names by index or in their order, as texts."""
+    if isinstance(given, Mapping):
+        if not all(str(index).isdecimal() for index in given):
+            raise InputError(f"names is {given!r:.60}. Give each index its name, as in {{1: 'cat'}}.")
+        return {str(index): "~" if name is None else str(name) for index, name in given.items()}
+    listed = None if given is None else file_or_list(given, "names")
+    return str(listed) if isinstance(listed, Path) else listed
+
+
+def _require_used(stated: dict[str, Any], used: Collection[str], what: object) -> None:
+    if idle := [key for key in stated if key not in used]:
+        raise InputError(f"{what} has no use for {' or '.join(idle)}, which it states itself. Leave that out.")
 
 
 def _source(data: str | Path) -> str:
@@ -150,21 +157,28 @@ def _path(source: str) -> Path:
     return inner[0] if is_unpacked else path  # an archive's single top folder
 
 
-def _from_files(path: Path, size: tuple[int, int] | None, limit: int, stated: dict) -> tuple[Path, bool, str]:
-    """The set's folder in Broden's format, whether only a part of it was built, and what it was built from."""
+class _Found(NamedTuple):
+    folder: Path  # in Broden's format
+    is_part: bool  # only some of the images were built
+    kind: str  # what it was built from, in words
+    cluster_tables: list[Path]
+
+
+def _from_files(path: Path, size: tuple[int, int] | None, limit: int, stated: dict) -> _Found:
     kind, names = stated.get("format"), stated.get("names")
     names = dict(enumerate(name or "~" for name in names)) if isinstance(names, list) and len(names) > 1 else names
     recipe = read_yaml(path) if path.is_file() and path.suffix != ".data" else {}
     if path.is_file() and (path.suffix == ".data" or (isinstance(recipe, dict) and "names" in recipe)):
+        _require_used(stated, ["exhaustive", "white", *["format"] * str(kind).startswith("yolo")], path)
         sources = [{"format": "yolo", "root": path.parent, "names": path, "polygons": kind == "yolo-polygons"}]
     elif path.is_file() or (path / "index.csv").exists() or (path / "category.csv").exists():
-        if stated:
-            raise InputError(f"{path} states its own format, names and levels. Leave out {' and '.join(stated)}.")
+        _require_used(stated, (), path)
         if path.is_dir() and size in (None, read_broden(path).image_size if size else None):
-            return path, False, ""
+            return _Found(path, False, "", [])
         sources = [] if path.is_file() else [{"format": "broden", "root": path}]
     else:
         sources = recognise(path, kind, names)
+        _require_used(stated, ["format", "exhaustive", "white", *sources[0]], f"{path}, as {sources[0]['format']},")
     shared = {key: stated[key] for key in ("exhaustive", "white") if key in stated}
     if sources:
         recipe = {"sources": json.loads(json.dumps([each | shared for each in sources], default=str))}
@@ -175,17 +189,26 @@ def _from_files(path: Path, size: tuple[int, int] | None, limit: int, stated: di
     # Which concepts are too rare can be told only from all the images.
     limit = limit if limit < len(files) and plan.min_images <= 1 and not plan.min_coverage else 0
     folder = _built(replace(plan, size=size or plan.size, limit=limit))
+    tables = facts.cluster_tables(path if path.is_dir() else path.parent, plan.sources)
     what = " and ".join(dict.fromkeys(str(each["format"]) for each in sources))
     own = read_table(folder / "merging.csv", ["concept"]).query("source != 'generated'")["concept"]
     found = f"{own[own != ''].nunique():,} concepts, {sum(own == '')} labels left out"
-    return folder, bool(limit), f"{what or 'a recipe'} ({found})"
+    if own.empty and what in ("folders", "photographs"):
+        return _Found(folder, bool(limit), "plain photographs", tables)
+    if own.empty and what and not limit:
+        cure = "Check the names and where the labels lie, or state format='photographs' for its folder"
+        raise InputError(f"{path} is read as {what}, but no image has a label. In masks, 255 marks none. {cure}.")
+    return _Found(folder, bool(limit), f"{what or 'a recipe'} ({found})", tables)
 
 
 def _from_dataset(data: Any, size: Any, limit: int, clusters: Any, names: Any = None, **stated: Any) -> Path:
-    if not (hasattr(data, "__getitem__") and hasattr(data, "__len__") and len(data)) or isinstance(names, str | dict):
-        raise InputError(f"Give a path, or a Dataset with a length and items and a list as names, not {data!r:.60}.")
+    if not (hasattr(data, "__getitem__") and hasattr(data, "__len__") and len(data)):
+        raise InputError(f"Give a path, or a Dataset with a length and items, not {data!r:.60}.")
     if clusters is not None and (isinstance(clusters, str | Path) or len(clusters) != len(data)):
         raise InputError(f"For a Dataset, clusters is a list with a value for each of its {len(data):,} items.")
+    _require_used(stated, ("exhaustive", "white"), "A Dataset")
+    if isinstance(names, str | dict):
+        raise InputError("For a Dataset, names is a list that counts from 0, such as [None, 'cat', 'dog'].")
     source, shapes = dataset(data, names or getattr(data, "classes", []), stated.get("white"), limit)
     if clusters is not None:
         values = ("" if pd.isna(value) else str(value) for value in np.asarray(clusters))
@@ -215,6 +238,9 @@ def build_concepts(recipe: str | Path, out: str | Path, *, workers: int | None =
     plan = make_plan(read_yaml(recipe), recipe.parent, str(recipe))
     with outputs.writing(out, "set") as draft:
         write_set(plan, draft, workers)
+        if tables := facts.cluster_tables(recipe.parent, plan.sources):
+            together = facts.stated_clusters(read_broden(draft), tables, None)
+            write_table(read_table(draft / "metadata.csv", ["image"]).assign(cluster=together), draft / "metadata.csv")
     return load_concepts(out)
 
 

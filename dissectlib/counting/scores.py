@@ -70,8 +70,11 @@ class Counts:
 
     def support(self, concepts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each unit and one concept of its own: the images that hold the concept, and those where the two meet."""
-        meetings = self.intersections[:, np.arange(self.units) * len(self.category) + concepts]
-        return (self.concept_areas > 0).sum(0)[concepts], (meetings > 0).sum(0)
+        return (self.concept_areas > 0).sum(0)[concepts], (self.meetings(concepts) > 0).sum(0)
+
+    def meetings(self, concepts: np.ndarray) -> sparse.csr_array:
+        """(image, unit): the pixels that each unit shares with one concept of its own."""
+        return self.intersections[:, np.arange(self.units) * len(self.category) + concepts]
 
     def intersections_of(self, unit: int) -> sparse.csr_array:
         """(image, concept), for one unit."""

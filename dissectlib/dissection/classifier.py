@@ -85,11 +85,11 @@ def train(
         seed: For the new layer, the order of the images and their random shifts.
         device: A torch device. By default, CUDA where there is one.
     """
-    jigsaw = isinstance(labels, str)
+    jigsaw, frozen = isinstance(labels, str), None if frozen is None else str(frozen)
     if jigsaw and labels != "jigsaw":
         raise InputError(f"labels is {labels!r}. Give 'jigsaw', or classes such as concepts.classes({labels!r}).")
     rng = np.random.default_rng(0)  # every condition of an experiment holds out the same images
-    given = pd.Series(rng.integers(len(_JIGSAWS), size=len(concepts))) if isinstance(labels, str) else labels.dropna()
+    given = pd.Series(rng.integers(len(_JIGSAWS), size=len(concepts)) if jigsaw else labels).dropna()
     targets, classes = (given.to_numpy(), range(len(_JIGSAWS))) if jigsaw else pd.factorize(given, sort=True)
     if len(given) < 10 or len(classes) < 2:
         raise InputError(f"Training needs 10 labelled images in 2 classes, not {len(given)} in {len(classes)}.")

@@ -214,9 +214,10 @@ class Dissection(Scores):
         Returns:
             By unit, its label and iou. From the resamples: `iou_low` and `iou_high` (the 5% and 95% points) and
             `stability` (the share of them that the label wins). From the random pairings: `chance` (the IoU that the
-            unit's best concept passes in 5% of them) and `q_value`. `runner_up` is the second best concept. A label is
-            `reliable` if its iou is above the cut, its stability above 0.96 and its q_value below 0.1, and if iou_low
-            is above three quarters of the cut, and half of the cut above the runner-up's IoU.
+            unit's best concept passes in 5% of them) and `q_value`. `runner_up` is the second best concept. The
+            `evidence` is the effective number of images in which the unit meets its label, times the label's IoU over
+            the mean of the next five concepts'. A label is `reliable` if its iou is above the cut, iou_low above three
+            quarters of the cut, its stability above 0.9, its evidence above 45 and its q_value below 0.1.
         """
         check_cut(cut)
         if seed < 0 or not all(20 <= draws <= _MAX_DRAWS for draws in (resamples, permutations)):
@@ -227,7 +228,7 @@ class Dissection(Scores):
             table["q_value"], luck = statistics.significance(self.counts, self.shuffled, best, seed, permutations)
             second = best_concepts(np.where(np.arange(len(self._names)) == best[:, None], 0, self._iou), self._names)
             more = {"reliable": False, "runner_up": second["label"], "runner_up_iou": second["iou"], "chance": luck}
-            self._assessed[draws] = table.assign(**more)
+            self._assessed[draws] = table.assign(**more, evidence=statistics.evidence(self.counts, self._iou))
         return self._assessed[draws].assign(reliable=lambda table: self.reliability.passed(table, cut))
 
     @property

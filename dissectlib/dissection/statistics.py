@@ -26,26 +26,40 @@ COUNTS = ["detector_units", "unique_detectors"]
 FALSE_DISCOVERIES = 0.1
 # Units and concepts both favour the middle of a photograph, so they meet more often than at random.
 _CENTRE_BIAS = 2
+_RIVALS = 5  # next best concepts, against which a label's evidence is weighed
 _FIRST_DRAWS = 199  # which settle most units
 _TOGETHER = 64  # units that share their random pairings, so that the processor can score many at once
 _ENTRIES = 1 << 22  # of the counts, and of the results, that one thread holds at a time
 
 
 class Reliability(NamedTuple):
-    """What a detector's label needs besides a small q-value. The last two are in multiples of the cut."""
+    """What a detector's label needs besides a small q-value."""
 
     stability: float
-    margin: float  # of iou_low over 0
-    lead: float | None  # of iou_low over the runner-up's IoU
+    margin: float  # that iou_low must pass, in multiples of the cut
+    evidence: float
 
     def passed(self, table: pd.DataFrame, cut: float) -> pd.Series:
-        leads = self.lead is None or table["iou_low"] > table["runner_up_iou"] + self.lead * cut
-        is_steady = (table["iou_low"] > self.margin * cut) & (table["stability"] > self.stability) & leads
-        return (table["iou"] > cut) & is_steady & (table["q_value"] < FALSE_DISCOVERIES)
+        is_steady = (table["iou_low"] > self.margin * cut) & (table["stability"] > self.stability)
+        is_founded = (table["evidence"] > self.evidence) & (table["q_value"] < FALSE_DISCOVERIES)
+        return (table["iou"] > cut) & is_steady & is_founded
 
 
 # Chosen on halves of real photographs, for labels that hold on the other half.
-RELIABILITY, EARLIER_RELIABILITY = Reliability(0.96, 0.75, 0.5), Reliability(0.95, 0.75, None)
+RELIABILITY, EARLIER_RELIABILITY = Reliability(0.9, 0.75, 45), Reliability(0.95, 0.75, 0)
+
+
+def evidence(counts: Counts, iou: np.ndarray) -> np.ndarray:
+    """By unit, the images that bear its label out, times the label's IoU over the mean of its nearest rivals'.
+
+    Resampling cannot draw what the set lacks. Other images may be kind to any of a unit's rivals, or hard on a label
+    that few images carry. The images are Kish's effective number, (Σx)² / Σx² over each cluster's shared pixels x.
+    """
+    by_cluster = sparse.csr_array((np.ones(counts.images), (numbered(counts.clusters), np.arange(counts.images))))
+    shared = by_cluster @ counts.meetings(iou.argmax(1))
+    images = shared.sum(0) ** 2 / np.maximum(shared.power(2).sum(0), 1)
+    rivals = np.sort(iou)[:, -1 - _RIVALS : -1].sum(1) / _RIVALS
+    return images * iou.max(1) / np.maximum(rivals, 0.001)
 
 
 def standing(assessed: pd.DataFrame, cut: float) -> str:

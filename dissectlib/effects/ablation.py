@@ -156,10 +156,15 @@ def ablate(
 
 
 def numbered_labels(labels: pd.Series, names: Iterable[str], trial: Trial) -> pd.Series:
-    given = pd.Series(labels).dropna()
+    given, names, network = pd.Series(labels).dropna(), list(names), trial.network
     if not len(given) or not given.index.isin(range(len(trial.names))).all():
         raise InputError(f"labels must be indexed by the images' positions, from 0 to {len(trial.names) - 1}.")
-    return given.map({label: output_number(label, list(names), trial.network.name) for label in given.unique()})
+    if len(names) == 1:
+        raise InputError(f"{network.name} has one output, and so names no class. Wrap it in a module that gives two.")
+    # The folder 10 is not output 10 if the folders were numbered in alphabetical order, as ImageFolder does it.
+    if digits := [x for x in given.unique() if isinstance(x, str) and x.isdecimal() and x not in network.classes]:
+        raise InputError(f"Nothing says which output of {network.name} the class {digits[0]!r} is. State its classes.")
+    return given.map({label: output_number(label, names, network.name) for label in given.unique()})
 
 
 def unit_effects(

@@ -61,6 +61,8 @@ def find_shortcuts(
     trial = Trial(network, concepts, device)
     found, names = trial.layer(layer), trial.output_names()
     truth = numbered_labels(labels, names, trial)
+    if held_out is not None and len(held_out):
+        concepts.subset(held_out)  # which refuses all but positions
     is_held = truth.index.isin(np.flatnonzero(concepts.images["split"] != "train") if held_out is None else held_out)
     taught = truth[~is_held].sample(frac=1, random_state=seed)
     taught = taught[~pd.Index(concepts.clusters[taught.index]).duplicated()]  # copies repeat too

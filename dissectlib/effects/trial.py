@@ -67,7 +67,7 @@ class Trial:
         self.survey = Survey(self.network, size)
 
     def layer(self, name: str | None) -> Layer:
-        return self.survey.resolve(name or None, placed=False)[-1]
+        return self.survey.resolve(name, placed=False)[-1]
 
     def width(self, layer: Layer) -> int:
         """The number of things that can be switched off."""
@@ -87,7 +87,13 @@ class Trial:
     def scores(
         self, changes: Mapping[Tap, Callable[[torch.Tensor], torch.Tensor]], positions: np.ndarray | None = None
     ) -> np.ndarray:
-        return outputs(self.network, self._batches("Running", positions), self.survey.size, self.device, changes)
+        found = outputs(self.network, self._batches("Running", positions), self.survey.size, self.device, changes)
+        self._require_finite(changes or np.isfinite(found).all())
+        return found
+
+    def _require_finite(self, is_finite: object) -> None:
+        if not is_finite:
+            raise InputError(f"{self.network.name} gives NaN or infinity. Check its weights, mean and deviation.")
 
     def output_names(self) -> list[str]:
         """The network's classes, or else the outputs' numbers."""
@@ -107,8 +113,7 @@ class Trial:
         def rows(images: np.ndarray) -> np.ndarray:
             batch = self.network.batch(images, self.survey.size, self.device)
             intact, rerun = rerunner(self.network, layer.tap, batch)
-            if not intact.isfinite().all():
-                raise InputError(f"{self.network.name} gives NaN or infinity. Check its weights, mean and deviation.")
+            self._require_finite(intact.isfinite().all())
             return work(intact, lambda gates: rerun(lambda each: scaled(each, gates))).cpu().numpy()
 
         with torch.inference_mode(False), borrowed(self.network.module, self.device), torch.no_grad():

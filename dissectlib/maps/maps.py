@@ -204,7 +204,7 @@ def load_maps(
         [30, 30]
     """
     check_quantile(quantile)
-    run = Run(network, concepts, [layer] if layer else None, device)
+    run = Run(network, concepts, layer, device)
     run.layers = run.layers[-1:]
     ((name, array),) = run.capture().items()
     return Maps(run.concepts, name, quantile, run, (), array, np.arange(len(array)))

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from dissectlib.errors import InputError
 
 _CONTAINERS = ("state_dict", "model", "model_state_dict", "model_state", "net")  # the usual names of the main weights
+_SETTINGS = ("", "args.", "hyper_parameters.", "hparams.", "config.", "cfg.")
 _AVERAGED = re.compile(r"(?<![a-z])(ema|swa|averag|shadow)", re.IGNORECASE)
 State = dict[str, torch.Tensor]
 _MAX_CLASSES = 200
@@ -34,23 +35,38 @@ def load_checkpoint(module: torch.nn.Module, path: Path, key: str | None, model:
 
     `key` says where in the file they are. With `renamed`, its layers have other names but the module's order.
     """
-    import timm
-    import torchvision
-
     tensors, values = read_checkpoint(path)
-    named = [str(name).rpartition(":")[2].partition(".")[0] for name in (values.get("arch"), model)]
-    is_public = timm.is_model(named[0]) or named[0] in torchvision.models.list_models()
-    if is_public and named[0] != named[1] and not model.startswith("places365:"):
-        raise InputError(f"{path} records that it is a {values['arch']}, and not a {named[1]}. Give that as the model.")
+    _require_architecture(values, model, path)
     state = _under(tensors, prefix := _choose(tensors, module, path, key))
     state = _matched(_in_order(state, module) if renamed else state, module)
     notes = [f"The weights are those under {prefix.strip('.')!r} in {path.name}."] if prefix else []
     notes += _settle_auxiliary_heads(module, state)
     _reshape_ends(module, state)
     _load_strictly(module, state, path)
-    # timm's training script saves its arguments.
-    recorded = {name: value for name in ("mean", "std") if (value := values.get(f"args.{name}"))}
+    recorded = {name: x for name in ("mean", "std") for x in _recorded(values, name) if _is_per_channel(x)}
     return {"notes": notes, "recorded": recorded}
+
+
+def _is_per_channel(value: Any) -> bool:
+    """Anything else under the name of a mean may as well be a score."""
+    is_listed = isinstance(value, list | tuple) and len(value) in (1, 3)
+    return is_listed and all(isinstance(each, int | float) and 0 <= each <= 1 for each in value)
+
+
+def _recorded(values: dict[str, Any], *names: str) -> list[Any]:
+    """What a file holds under these names, at its top or among a training script's settings."""
+    return [values[key] for start in _SETTINGS for name in names if (key := start + name) in values]
+
+
+def _require_architecture(values: dict[str, Any], model: str, path: Path) -> None:
+    import timm
+    import torchvision
+
+    texts = [x for x in _recorded(values, "arch", "architecture", "model", "model_name") if isinstance(x, str)]
+    given, *named = (name.rpartition(":")[2].partition(".")[0] for name in (model, *texts))
+    public = [name for name in named if timm.is_model(name) or name in torchvision.models.list_models()]
+    if public and given not in public and not model.startswith(("places365:", "hf:")):
+        raise InputError(f"{path} records that it is a {public[0]}, and not a {given}. Give that as the model.")
 
 
 def _under(tensors: State, prefix: str) -> State:
@@ -124,6 +140,7 @@ def _load_strictly(module: torch.nn.Module, state: State, path: Path) -> None:
         "missing": [key for key in own if key not in state and not key.endswith("num_batches_tracked")],
         "unexpected": [key for key in state if key not in own],
         "of another shape": [key for key in own if key in state and state[key].shape != own[key].shape],
+        "quantised": [key for key, _ in module.named_parameters() if not state.get(key, own[key]).is_floating_point()],
     }
     if any(faults.values()):
         listed = "; ".join(f"{len(keys)} {fault}, such as {keys[0]}" for fault, keys in faults.items() if keys)
@@ -131,7 +148,7 @@ def _load_strictly(module: torch.nn.Module, state: State, path: Path) -> None:
         if any("pos" in key for key in faults["of another shape"]):
             cure += ", and give the size that it was trained at"
         if {key.rpartition(".")[0] for keys in faults.values() for key in keys} == {[*own][-1].rpartition(".")[0]}:
-            cure = "It lacks the head, as a backbone does. Build the module without one, load it, and give that module"
+            cure = "It lacks the head, as a backbone does, or has another. Build that module, load it, and give it"
         raise Misfit(f"{path} does not fit {type(module).__name__}: {listed}. {cure}.")
     module.load_state_dict(own | state)
 
@@ -232,6 +249,8 @@ def _unpickle(path: Path, stand_ins: dict[str, Any]) -> Any:
 
 def _flattened(saved: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     saved = getattr(saved, "state", saved)
+    if isinstance(saved, list) and any(map(torch.is_tensor, saved)):  # as some keep their averaged weights
+        saved = dict(enumerate(saved))
     for key, value in saved.items() if isinstance(saved, Mapping) else ():
         yield f"{prefix}{key}", value
         yield from _flattened(value, f"{prefix}{key}.")

@@ -114,7 +114,7 @@ def per_channel(key: str, value: Any, module: nn.Module) -> tuple[float, ...]:
     """A mean or a deviation, with a value for each channel of the module's input. It is empty if none is given."""
     stem = next((part for part in module.modules() if isinstance(part, nn.Conv2d)), None)
     channels = 1 if stem is not None and stem.in_channels == 1 else 3
-    values = torch.tensor([] if value is None else value, dtype=torch.float64).reshape(-1).tolist()
+    values = torch.as_tensor([] if value is None else value, dtype=torch.float64).reshape(-1).tolist()
     if len(values) not in (0, 1, channels) or not all(0 <= v <= 1 and (v or key == "mean") for v in values):
         raise InputError(f"{key} is {value}, but the network needs one value or {channels}, on the scale 0 to 1.")
     return tuple(values * (channels // max(len(values), 1)))
@@ -123,21 +123,26 @@ def per_channel(key: str, value: Any, module: nn.Module) -> tuple[float, ...]:
 def check_transform(transform: Callable[[Image.Image], torch.Tensor]) -> None:
     """Refuse a transform that would move an image off its masks. White squares on grey show where it puts things."""
 
-    def fed(*square: slice) -> torch.Tensor:
-        pixels = np.full((240, 320, 3), 100, np.uint8)
-        pixels[square or slice(0)] = 255
-        if not torch.is_tensor(found := transform(Image.fromarray(pixels))) or found.ndim != 3:
-            raise InputError("The transform must turn a Pillow image into a tensor (channel, height, width).")
+    def fed(pixels: np.ndarray) -> torch.Tensor:
+        need = "The transform must turn a Pillow image into a tensor (channel, height, width)"
+        try:
+            found = transform(Image.fromarray(pixels))
+        except (TypeError, AttributeError, ValueError, KeyError) as error:
+            raise InputError(f"{need}, but fails on one: {error}") from None
+        if not torch.is_tensor(found) or found.ndim != 3:
+            raise InputError(f"{need}.")
         return found.float()
 
     cure = "would move the image off its masks. Give one that only resizes the whole image and normalises it."
+    grey, (noise,) = np.full((240, 320, 3), 100, np.uint8), fixed_image((240, 320))
+    with seeded(0):
+        first = fed(noise)  # in colour, and often enough to meet a step that is seldom taken
+        if not all(torch.equal(first, fed(noise)) for _ in range(128)):
+            raise InputError(f"The transform is random, and {cure}")
     for top, left in ((0.1, 0.2), (0.8, 0.7)):
-        square = slice(round(240 * top), round(240 * (top + 0.1))), slice(round(320 * left), round(320 * (left + 0.1)))
-        with seeded(0):
-            first, plain = fed(*square), fed()
-            if not all(torch.equal(first, fed(*square)) for _ in range(32)):
-                raise InputError(f"The transform is random, and {cure}")
-        moved = (first - plain).abs().sum(0)
+        marked = grey.copy()
+        marked[round(240 * top) : round(240 * (top + 0.1)), round(320 * left) : round(320 * (left + 0.1))] = 255
+        moved = (fed(marked) - fed(grey)).abs().sum(0)
         centre = ((moved > moved.max() / 2).nonzero().float().mean(0) + 0.5) / (sides := torch.tensor(moved.shape))
         if not ((centre - torch.tensor([top, left]) - 0.05).abs() < 0.005 + 0.5 / sides).all():
             raise InputError(f"The transform crops, pads or flips, and so {cure}")

@@ -46,7 +46,8 @@ class Survey:
 
     def resolve(self, names: str | Sequence[str] | None, *, placed: bool = True) -> list[Layer]:
         """The named layers, or the default ones. Work that lays nothing on the image need not have them `placed`."""
-        names = [names] if isinstance(names, str) else list(dict.fromkeys(names or self._defaults))
+        names = [names] * (names != "") if isinstance(names, str | int) else names  # a Sequential's first layer is 0
+        names = list(dict.fromkeys(names or self._defaults))
         if not names:
             raise InputError(f"{self.network.name} has no evident stages. {self._working()}")
         taps = {str(name): self._tap(str(name)) for name in names}

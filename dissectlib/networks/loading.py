@@ -18,7 +18,7 @@ from dissectlib.networks.feeding import Hints, PreparedModule, check_transform, 
 from dissectlib.networks.layers import Survey
 from dissectlib.networks.layouts import LAYOUTS
 from dissectlib.networks.libraries import create, describe, vision_tower
-from dissectlib.tables import read_text
+from dissectlib.tables import file_or_list, read_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,16 +111,16 @@ def load_network(
         >>> dl.load_network("resnet18", pretrained=False).default_layers()
         ['layer1', 'layer2', 'layer3', 'layer4']
     """
-    is_fed = any(np.size(each) for each in (mean, std) if each is not None) or bool(size or channel_order)
+    sides, classes = np.ravel(size if np.any(size) else []).tolist(), read_classes(classes)  # type: ignore[arg-type]
+    is_fed = any(np.size(each) for each in (mean, std) if each is not None) or bool(sides or channel_order)
     if isinstance(model, Network):
         is_read = prefix_tokens is not None or layout or not verify
-        if is_fed or is_read or any((weights, transform, classes, not pretrained)):
+        if is_fed or is_read or any((weights, weights_key, transform, classes, not pretrained)):
             raise InputError(f"{model.name} is already loaded. Give its settings along with its name or its module.")
         return model
     if transform and is_fed:
         raise InputError("A transform makes the whole input, so leave out mean, std, size and channel_order.")
-    sides = np.ravel(size or []).astype(int).tolist()
-    if len(sides) > 2 or not all(0 < side <= _MAX_SIDE for side in sides):
+    if len(sides) > 2 or not all(side in range(1, _MAX_SIDE + 1) for side in sides):
         raise InputError(f"size is {size}. Give one side or two, within the limits of 1 to {_MAX_SIDE} px.")
     if layout and layout not in LAYOUTS:
         raise InputError(f"layout is {layout!r}, but must be {' or '.join(LAYOUTS)}.")
@@ -131,7 +131,7 @@ def load_network(
     path = Path(weights).expanduser().resolve() if weights else None
 
     known: dict[str, Any] = {}
-    shape = (sides[0], sides[-1]) if sides else None
+    shape = (int(sides[0]), int(sides[-1])) if sides else None
     if isinstance(model, nn.Module):
         if path or not pretrained:
             raise InputError("A module is taken as it is. Load its weights yourself, or give a name in its place.")
@@ -167,7 +167,7 @@ def load_network(
         prefix_tokens=known.get("prefix_tokens") if prefix_tokens is None else prefix_tokens,
         aliases=known.get("aliases", {}),
         defaults=known.get("defaults", ()),
-        classes=(classes := read_classes(classes)) or tuple(known.get("classes", ()) if is_published else ()),
+        classes=classes or tuple(known.get("classes", ()) if is_published else ()),
         own_classes=classes,
         gives_logits=is_published and known.get("gives_logits", False),
         unstated=unstated,
@@ -196,10 +196,9 @@ def _ask(name: str, known: dict[str, Any]) -> str:
 
 
 def read_classes(given: Sequence[str] | str | Path | None) -> tuple[str, ...]:
-    if isinstance(given, Sequence) and len(given) == 1 and Path(given[0]).is_file():  # from a command line
-        given = given[0]
-    lines = read_text(Path(given).expanduser()).splitlines() if given and isinstance(given, str | Path) else given
-    names = tuple(name for line in lines or () if (name := str(line).strip(" ,;\t")))  # type: ignore[union-attr]
-    if isinstance(given, str | Path) and given and not names:
-        raise InputError(f"{given} names no class. Give one on each line.")
+    listed = file_or_list(() if given is None or (isinstance(given, str) and not given) else given, "classes")
+    lines = read_text(listed).splitlines() if isinstance(listed, Path) else listed
+    names = tuple(name for line in lines if (name := str(line).strip(" ,;\t")))
+    if isinstance(listed, Path) and (not names or listed.suffix.lower() in (".json", ".yaml", ".yml")):
+        raise InputError(f"{listed} is no plain list of classes. Give one on each line, in the order of the outputs.")
     return names

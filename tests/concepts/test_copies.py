@@ -85,5 +85,16 @@ def test_stated_patients_never_lie_on_both_sides(tmp_path, door):
     assert list(dl.Dissection.load(tmp_path / "result").photographs(None).clusters) == list(concepts.clusters)
 
 
+@pytest.mark.parametrize("place", ["", "photos", "photos/train"])
+def test_clusters_are_found_beside_the_images_and_survive_a_build(tmp_path, place):
+    for number in range(4):
+        save(tmp_path / f"photos/train/{number}.png", scene(number))
+    (tmp_path / place / "metadata.csv").write_text("image,cluster\n0.png,Ann\n1.png,Ann\n2.png,NA\n3.png,NA")
+    (recipe := tmp_path / "recipe.yaml").write_text("size: 32\nsources: [{format: photographs, root: photos}]")
+    for concepts in (dl.load_concepts(recipe), dl.build_concepts(recipe, tmp_path / "built")):
+        files = concepts.images["file"].groupby(concepts.clusters).agg(sorted)
+        assert sorted(files) == [["train/0.png", "train/1.png"], ["train/2.png"], ["train/3.png"]]
+
+
 def test_few_real_photographs_are_taken_for_copies(data):
     assert 2_998 > len(set(dl.load_concepts(data / "broden-mini").clusters)) > 0.995 * 2_998

@@ -88,8 +88,17 @@ def test_random_augmentation_is_refused(tmp_path, change):
         ([BANDS[0], BANDS[0, :, :8]], None, "one size"),
         ([{"image": BANDS[0]}], None, "Give a Pillow image"),
         (iter(BANDS), None, "with a length"),
+        ([(BANDS[0], 0)], {"a", "b"}, "a set, whose order says nothing"),
+        ([(BANDS[0], [[1, 2], [3]])], ["a", "b"], "its label is object"),
+        ([(BANDS[0], 255 * MASKS[0, 0].byte())], [None, "tumour"], "255 marks none"),
     ],
 )
 def test_items_that_leave_something_open_are_refused(items, names, cause):
     with pytest.raises(dl.InputError, match=cause):
         dl.load_concepts(items, names=names)
+
+
+@pytest.mark.parametrize("names", [range(2), np.array([0, 1]), ("0", "1")])
+def test_a_number_is_a_name_too(names):
+    concepts = dl.load_concepts([(BANDS[0], 1), (BANDS[1], 0)], names=names)
+    assert list(concepts.classes("class")) == ["1", "0"]

@@ -276,3 +276,31 @@ def test_a_limit_builds_only_its_images():
 )
 def test_real_folders_load_as_they_lie(data, folder, concept):
     assert concept in set(dl.load_concepts(data / folder, size=32, limit=300).concepts["name"])
+
+
+@pytest.mark.parametrize(
+    ("data", "stated", "cause"),
+    [
+        ("set/data.yaml", {"names": ["cow", "hen"]}, "no use for names"),
+        ("set/data.yaml", {"format": "photographs"}, "no use for format"),
+        ("set", {"format": "folders", "names": ["cow", "hen"]}, "no use for names"),
+        ("demo", {"exhaustive": True}, "no use for exhaustive"),
+        ("set", {"names": {"cow", "hen"}}, "order says nothing"),
+        ("set", {"names": {"cow": 0}}, "Give each index its name"),
+        ("set/short.yaml", {}, "has 2 names, but nc is 3"),
+        ("set/bare.yaml", {}, "no image has a label"),
+    ],
+)
+def test_nothing_that_is_stated_is_passed_over(data, stated, cause):
+    save(Path("set/images/1.png"), halves(0, 255)), save(Path("set/others/2.png"), halves(9, 255))
+    write("set/labels/1.txt", "1 .5 .5 .5 .5")
+    for name, text in {"data": "train: images", "short": "train: images\nnc: 3", "bare": "train: others"}.items():
+        write(f"set/{name}.yaml", f"{text}\nnames: [cat, dog]")
+    with pytest.raises(dl.InputError, match=cause):
+        dl.load_concepts(data, **stated)
+
+
+def test_plain_photographs_are_called_that(capsys):
+    save(Path("set/1.png"), halves(0, 255))
+    dl.load_concepts("set", size=16)
+    assert capsys.readouterr().err.startswith("set is read as plain photographs: 1 images")

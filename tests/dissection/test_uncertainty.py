@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,10 +113,19 @@ def test_each_condition_of_a_reliable_label_counts(tmp_path):
     folder, maps = sets.dots(tmp_path / "set")
     result = dl.dissect_maps(maps, folder)
     assert result.assess()["reliable"].all()
-    good = {"iou": 0.1, "iou_low": 0.06, "stability": 1, "q_value": 0.01, "runner_up_iou": 0.01}
-    faults = [{}, {"iou": 0.04}, {"iou_low": 0.03, "runner_up_iou": 0}, {"stability": 0.96}, {"q_value": 0.1}]
-    table = pd.DataFrame([good | fault for fault in [*faults, {"runner_up_iou": 0.041}]])
+    good = {"iou": 0.1, "iou_low": 0.06, "stability": 1, "q_value": 0.01, "evidence": 100}
+    faults = [{}, {"iou": 0.04}, {"iou_low": 0.03}, {"stability": 0.9}, {"q_value": 0.1}, {"evidence": 45}]
+    table = pd.DataFrame([good | fault for fault in faults])
     assert list(result.reliability.passed(table, 0.04)) == [True] + [False] * 5
+
+
+@pytest.mark.parametrize("clusters", [np.arange(20), np.arange(20) // 4], ids=["alone", "in fours"])
+def test_evidence_is_the_effective_images_times_the_lead_over_five_rivals(noisy, clusters):
+    result = replace(noisy, counts=replace(noisy.counts, clusters=clusters))
+    for unit, scores in result.iou.iterrows():
+        pixels = np.bincount(clusters, result.counts.intersections_of(unit).toarray()[:, scores.argmax()])
+        lead = scores.max() / (scores.drop(scores.idxmax()).nlargest(5).sum() / 5)
+        assert result.assess()["evidence"][unit] == pytest.approx(pixels.sum() ** 2 / (pixels**2).sum() * lead)
 
 
 @pytest.mark.parametrize("options", [{"resamples": 10**9}, {"permutations": 0}, {"cut": 4}])

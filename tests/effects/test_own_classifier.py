@@ -131,6 +131,28 @@ def test_examples_give_the_images_the_units_and_the_class(marked, is_cut_out):
     assert list(answers.index[answers["class"] != answers["answer"]]) == [8, 9]
 
 
+def test_what_would_give_a_false_accuracy_is_refused(marked):
+    concepts, network = dl.load_concepts(marked, names=["1", "0"], size=64), classifier(True)
+    truth, unnamed = concepts.classes("class"), dl.load_network(network.module, mean=0, std=1, size=64)
+    with pytest.raises(dl.InputError, match="State its classes"):
+        dl.classify(unnamed, concepts, truth)
+    assert dl.classify(named(network, "1", "0"), concepts, truth)["class"].equals(truth.rename("class"))
+    with pytest.raises(dl.InputError, match="position"):
+        dl.find_shortcuts(network, concepts, truth.astype(int), held_out=np.arange(32) > 24)
+    network.module[-1] = nn.Linear(8, 1)
+    with pytest.raises(dl.InputError, match="one output"):
+        dl.classify(unnamed, concepts, truth.astype(int) * 0)
+    network.module[-1].bias.data[:] = np.nan
+    with pytest.raises(dl.InputError, match="NaN"):
+        dl.predict(unnamed, concepts)
+
+
+def test_layer_0_is_a_layer(marked):
+    concepts = dl.load_concepts(marked[:2], names=["ill", "well"], size=64)
+    assert dl.load_maps(classifier(True), concepts, layer=0).layer == "0"
+    assert dl.unit_effects(classifier(True), concepts, layer=0).attrs["layer"] == "0"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "seed"), [*(("resnet18.a1_in1k", seed) for seed in range(3)), ("efficientnet_b0.ra_in1k", 3)]

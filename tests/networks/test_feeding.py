@@ -84,11 +84,18 @@ def test_a_mean_of_zero_is_a_value():
         ([transforms.RandomVerticalFlip(1)], "flips"),
         ([transforms.RandomHorizontalFlip(0.2)], "random"),
         ([transforms.ColorJitter(0.1)], "random"),
+        ([transforms.ColorJitter(hue=0.1)], "random"),
+        ([transforms.RandomGrayscale(0.03)], "random"),
     ],
 )
 def test_a_transform_that_would_move_the_image_off_its_masks_is_refused(steps, cause):
     with pytest.raises(dl.InputError, match=f"{cause}.*only resizes"):
         dl.load_network(nets.tiny(), transform=transforms.Compose([*steps, *TO_TENSOR]))
+
+
+def test_a_transform_that_takes_no_pillow_image_is_refused():
+    with pytest.raises(dl.InputError, match="must turn a Pillow image into a tensor"):
+        dl.load_network(nets.tiny(), transform=transforms.Normalize(0.5, 0.5))
 
 
 def test_the_cache_follows_what_a_transform_does(concepts):

@@ -290,3 +290,35 @@ def test_classes_name_the_outputs(tmp_path, concepts, text):
     assert set(dl.ablate(network, concepts, layer="second", units=[0])["name"]) == {"ash", "cedar", "oak"}
     with pytest.raises(dl.InputError, match="3 outputs, but 2 classes"):
         dl.unit_effects(nets.wrapped(nets.tiny(), classes=["ash", "oak"]), concepts, layer="second")
+
+
+@pytest.mark.parametrize("classes", [{"cat", "dog"}, {"dog": 1, "cat": 0}, "classes.json"])
+def test_classes_in_no_stated_order_are_refused(tmp_path, monkeypatch, classes):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "classes.json").write_text('{"dog": 1,\n"cat": 0}')
+    with pytest.raises(dl.InputError, match="order"):
+        nets.wrapped(nets.tiny(), classes=classes)
+    assert nets.wrapped(nets.tiny(), classes=np.array(["cat", "dog"])).classes == ("cat", "dog")
+
+
+@pytest.mark.parametrize(
+    ("beside", "cause"),
+    [
+        ({"args": argparse.Namespace(model="resnet14t")}, "records that it is a resnet14t"),
+        ({"hyper_parameters": {"model_name": "resnet14t"}}, "records that it is a resnet14t"),
+        ({"mean": [0.1, 0.2, 0.3]}, "records the mean"),
+        ({"ema": {"shadow_params": [torch.ones(3)]}}, "several sets of weights"),
+        ({"mean": 0.93, "model": "my best", "config": {"std": [58, 57, 57]}}, None),
+    ],
+)
+def test_what_a_checkpoint_records_beside_its_weights_is_heeded(tmp_path, beside, cause):
+    torch.save({"state_dict": timm.create_model("resnet10t").state_dict(), **beside}, path := tmp_path / "mine.pt")
+    with pytest.raises(dl.InputError, match=cause) if cause else contextlib.nullcontext():
+        assert dl.load_network("resnet10t", weights=path, mean=0.5, std=0.5, size=32).mean == (0.5,) * 3
+
+
+def test_quantised_weights_are_not_run_as_plain_ones(tmp_path):
+    state = timm.create_model("resnet10t").state_dict()
+    torch.save(state | {"conv1.0.weight": (100 * state["conv1.0.weight"]).to(torch.int8)}, tmp_path / "mine.pt")
+    with pytest.raises(dl.InputError, match="1 quantised"):
+        dl.load_network("resnet10t", weights=tmp_path / "mine.pt")

@@ -15,6 +15,7 @@ import pytest
 import dissectlib as dl
 from dissectlib.cli import main
 from dissectlib.workbook import presets
+from dissectlib.workbook.folder import Gathered
 from dissectlib.workbook.notebooks import packaged_workbook
 
 FIRST = (
@@ -176,3 +177,15 @@ def test_the_notebook_with_the_report_runs_first_and_keeps_its_place_in_the_inde
     ]
     index = (workbook / "out" / "index.html").read_text()
     assert index.index("01_first") < index.index("03_iou_labeling")
+
+
+def test_a_sweeps_chart_has_the_runs_in_one_order_in_every_layer(tmp_path):
+    gathered = Gathered(tmp_path / "out")
+    for quantile, counts in {"0.02": [9, 1], "0.005": [2, 7], "0.01": [5, 5]}.items():
+        table = pd.DataFrame({"layer": ["late", "early"], "units": 10, "detector_units": counts})
+        table = table.assign(unique_detectors=counts, unique_detectors_low=0, unique_object=counts)
+        (tmp_path / quantile / "tables").mkdir(parents=True)
+        table.to_csv(tmp_path / quantile / "tables/counts.csv", index=False)
+        gathered.add(presets.Variant({"quantile": quantile}, []), tmp_path / quantile, ["tables/counts.csv"])
+    drawn = pd.read_csv(tmp_path / "out/figures/sweep.csv")["run"]
+    assert list(drawn) == [f"quantile {q}, layer {x}" for x in ("late", "early") for q in ("0.02", "0.005", "0.01")]

@@ -68,6 +68,8 @@ def _settings(path: Path) -> dict[str, Any]:
     if path.suffix.lower() in (".yaml", ".yml"):
         if not isinstance(settings := read_yaml(path), dict) or not isinstance(settings.get("names"), list | dict):
             raise InputError(f"{path} does not list YOLO's names. Write them as `names: [cat, dog]`.")
+        if settings.get("nc", count := str(len(settings["names"]))) != count:
+            raise InputError(f"{path} has {count} names, but nc is {settings['nc']}. Add the missing name, or mend nc.")
         return settings | {"polygons": True, "files": [path]}
     settings, given = {}, path
     if path.suffix.lower() == ".data":  # its paths start in Darknet's own folder, so its files are found by name

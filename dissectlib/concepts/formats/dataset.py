@@ -20,7 +20,10 @@ def dataset(data: Any, names: Sequence[str | None], white: float | None, limit: 
 
     Every item is read now, for a digest of the content. If the set must be built, it is read again and compared.
     """
-    where, known = f"{type(data).__name__}[{{}}]".format, {i: (name,) if name else () for i, name in enumerate(names)}
+    where, known = (
+        f"{type(data).__name__}[{{}}]".format,
+        {i: (str(name),) if name else () for i, name in enumerate(names)},
+    )
 
     @lru_cache(1)  # the builder asks for the picture, and then for its regions
     def read(index: int) -> tuple[Any, list[Region], str]:
@@ -28,7 +31,7 @@ def dataset(data: Any, names: Sequence[str | None], white: float | None, limit: 
         if len(target) > 1:
             raise InputError(f"{where(index)} has {len(item)} parts. Give an image, and perhaps a class or masks.")
         picture = _picture(image, white, where(index))
-        regions = _regions(np.asarray(target[0]), known, where(index)) if target else []
+        regions = _regions(target[0], known, where(index)) if target else []
         arrays = [np.asarray(picture), *(region.mask for region in regions if region.mask is not None)]
         content = [(array.shape, hashlib.sha256(array.tobytes()).hexdigest()) for array in arrays]
         return picture, regions, cache.digest(content, [region.names for region in regions])
@@ -40,6 +43,9 @@ def dataset(data: Any, names: Sequence[str | None], white: float | None, limit: 
         shapes.add(getattr(picture, "shape", ()))
         categories |= {region.category for region in regions}
     read.cache_clear()
+    if names and not categories and len(digests) == len(data):
+        cure = "In a plane of indices, 255 marks none: give such a mask as a boolean plane"
+        raise InputError(f"No item of {type(data).__name__} shows any of the names. {cure}.")
 
     def again(index: int, part: int) -> Any:
         if read(index)[2] != digests[index]:
@@ -71,7 +77,11 @@ def _picture(image: Any, white: float | None, where: str) -> Any:
     return to_rgb(image, white, where)
 
 
-def _regions(target: np.ndarray, names: Names, where: str) -> list[Region]:
+def _regions(label: Any, names: Names, where: str) -> list[Region]:
+    try:
+        target = np.asarray(label)
+    except ValueError:  # a ragged list, such as a detector's boxes
+        target = np.asarray(label, object)
     if not names:
         raise InputError(f"{where} has a label, but nothing names it. State names=['cat', 'dog'], counting from 0.")
     if target.size == 1 and target.ndim < 2 and target.dtype.kind in "iub" and target.item() in names:

@@ -18,7 +18,7 @@ function factsOn({ unit, concept, iou }) {
   return [
     `IoU ${three(iou)} (${three(unit.iou_low)} to ${three(unit.iou_high)})`,
     `meets it in ${unit.met_images} of its ${unit.concept_images} images`,
-    `stability ${(100 * unit.stability).toFixed(1)}%`, `q ${three(unit.q_value)}`,
+    `stability ${(100 * unit.stability).toFixed(1)}%`, `evidence ${unit.evidence.toFixed(0)}`, `q ${three(unit.q_value)}`,
     unit.runner_up !== null && `runner-up ${shownName(unit.runner_up)} ${three(unit.runner_up_iou)}`,
   ].filter(Boolean).join(" · ");
 }

@@ -25,8 +25,8 @@ function detectors(of) {
 
 // As in dissection/statistics.py.
 function isReliable(unit) {
-  const { margin, stability, lead, q } = unit.rule, leads = lead === null || unit.iou_low > unit.runner_up_iou + lead * cut();
-  return leads && unit.stability > stability && unit.q_value < q && unit.iou > cut() && unit.iou_low > margin * cut();
+  const { margin, stability, evidence, q } = unit.rule, isSteady = unit.iou_low > margin * cut() && unit.stability > stability;
+  return unit.iou > cut() && isSteady && unit.evidence > evidence && unit.q_value < q;
 }
 
 // The mean count of the shuffles, and what is clearly above it, as in dissection/statistics.py.
