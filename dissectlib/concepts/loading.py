@@ -83,6 +83,8 @@ def load_concepts(
     """
     if limit is not None and limit < 0:
         raise InputError(f"limit is {limit}. Give a number of images, or 0 for all.")
+    if white is not None and not white > 0:
+        raise InputError(f"white is {white}. Give the value that is white in your images, such as 4095.")
     stated = {"format": format and format.lower(), "names": _names(names), "exhaustive": exhaustive, "white": white}
     stated = json.loads(json.dumps({key: value for key, value in stated.items() if value is not None}))
     categories = [categories] if isinstance(categories, str) else list(categories or []) or None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import dissectlib as dl
 from dissectlib.concepts.conceptset import plain
@@ -304,3 +305,28 @@ def test_plain_photographs_are_called_that(capsys):
     save(Path("set/1.png"), halves(0, 255))
     dl.load_concepts("set", size=16)
     assert capsys.readouterr().err.startswith("set is read as plain photographs: 1 images")
+
+
+@pytest.mark.parametrize("kind", ["yolo", "coco"])
+def test_a_whole_split_without_labels_is_not_taken_for_backgrounds(kind):
+    photograph("set/train/a.png"), photograph("set/test/a.png")
+    if kind == "yolo":
+        write("set/train/a.txt", "0 .25 .5 .5 1"), write("set/data.yaml", "train: train\ntest: test\nnames: [cat]")
+    else:
+        write("set/train/notes.json", coco("a.png")), write("set/test/notes.json", coco("a.png") | {"annotations": []})
+    with pytest.raises(dl.InputError, match="State exhaustive=True"):
+        read()
+    assert [row.exhaustive for row in read(exhaustive=False).rows] == [(), ()]
+
+
+def test_a_border_that_stands_alone_in_one_mask_is_no_concept():
+    photograph("set/images/1.png"), photograph("set/images/2.png")
+    save(Path("set/masks/1.png"), halves(1, 255)), save(Path("set/masks/2.png"), halves(0, 255))
+    assert pixels(read(names=[None, "cat"])) == {"cat": LEFT}
+
+
+def test_a_binary_mask_is_read_by_its_palettes_colours():
+    photograph("set/images/1.png"), Path("set/masks/cat").mkdir(parents=True)
+    (mask := Image.fromarray(np.uint8(np.indices((16, 16))[1] >= 4))).putpalette([255, 255, 255, 0, 0, 0])
+    mask.save("set/masks/cat/1.png")
+    assert pixels(read()) == {"cat": LEFT / 2}

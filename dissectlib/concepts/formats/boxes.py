@@ -50,7 +50,10 @@ def yolo(root: InputPath, names: Listing, category: Category = "object", polygon
     for folder in {label.parent for label in labels.values()}:  # with a list of images, some may be left out on purpose
         if not splits and (strays := set(filter(is_yolo_file, folder.glob("*.txt"))) - {*files, *labels.values()}):
             raise InputError(f"{min(strays)}: these labels fit no image by their name. Add the image, or remove them.")
-    return _source(labels, splits, root, read, category, files)
+    # A whole split without labels may be one whose answers are kept secret.
+    is_open = any(set(splits.values()) - {split for path, split in splits.items() if labels[path].is_file()})
+    source = _source(labels, splits, root, read, category, files)
+    return replace(source, exhaustive=None) if is_open and any(x.files for x in source.samples) else source
 
 
 def labels_of(picture: Path) -> Path:
@@ -66,9 +69,10 @@ def is_yolo_file(path: Path) -> bool:
 def _settings(path: Path) -> dict[str, Any]:
     """Ultralytics' YAML, in which a long line is a polygon; Darknet's .data; or a plain list of names, as written."""
     if path.suffix.lower() in (".yaml", ".yml"):
-        if not isinstance(settings := read_yaml(path), dict) or not isinstance(settings.get("names"), list | dict):
+        names = settings.get("names") if isinstance(settings := read_yaml(path), dict) else None
+        if not (isinstance(names, list) or (isinstance(names, dict) and all(map(str.isdecimal, names)))):
             raise InputError(f"{path} does not list YOLO's names. Write them as `names: [cat, dog]`.")
-        if settings.get("nc", count := str(len(settings["names"]))) != count:
+        if settings.get("nc", count := str(len(names))) != count:
             raise InputError(f"{path} has {count} names, but nc is {settings['nc']}. Add the missing name, or mend nc.")
         return settings | {"polygons": True, "files": [path]}
     settings, given = {}, path
@@ -137,7 +141,7 @@ def _read_xml(path: Path, height: int, width: int) -> Iterator[tuple[str, np.nda
     stated = [float(tree.findtext(f"size/{side}") or 0) for side in ("height", "width")]
     if all(stated) and stated != [height, width]:
         raise ValueError(f"it is for an image of {stated[1]:g} × {stated[0]:g} px, but its image is {width} × {height}")
-    for thing in tree.iterfind("object"):
+    for thing in (each for each in tree.iterfind("object") if (each.findtext("deleted") or "").strip() != "1"):
         name = (thing.findtext("name") or "").strip() or "unnamed"
         if (turned := thing.find("robndbox")) is not None:
             x, y, across, down, angle = numbers(turned, "cx", "cy", "w", "h", "angle")

@@ -65,7 +65,8 @@ def coco(
         facts = {"id": str(key)} | ({"captions": " | ".join(sentences[key])} if captions else {})
         regions = functools.partial(shape_regions, drawn[given], category, files[0])
         samples.setdefault(file, Sample(file, images / file, regions, facts))
-    return Source(list(samples.values()), files + ([captions] if captions else []), (category,), exhaustive=True)
+    exhaustive = any(drawn.values()) or None  # a file without annotations may be a test split that keeps them secret
+    return Source(list(samples.values()), files + ([captions] if captions else []), (category,), exhaustive)
 
 
 def locate(given: str, images: Path) -> str | None:

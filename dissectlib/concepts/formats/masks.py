@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from dissectlib.concepts.formats.source import Category, InputPath, Region, Sample, Source, read_pixels, split_plane
-from dissectlib.concepts.pictures import find_pictures
+from dissectlib.concepts.pictures import find_pictures, opened
 from dissectlib.errors import InputError
 from dissectlib.tables import numbers, read_lines, read_table, read_yaml
 
@@ -42,12 +42,17 @@ def masks(
             raise InputError(f"{names}: the first name may be index 0 or 1. State which, as in names={{{paste}}}.")
         known = {index + 1: name for index, name in known.items()}
 
+    # With one concept, 255 is its white, unless some mask has it beside the concept's index, as VOC's border.
+    things = {index for index, name in known.items() if not _BACKGROUND.fullmatch(name)}
+    values = (set(np.unique(read_pixels(path))) - {0} for path in files)
+    is_binary = len(things) == 1 and not colours and (255 in things or things | {255} not in values)
+
     def regions(paths: Sequence[Path]) -> Iterator[Region]:
         for path in paths:
             if names is None:
                 yield Region(category, (path.relative_to(masks).parts[0],), _binary(path), path)
             else:
-                yield from _indexed(path, known, colours, category)
+                yield from _indexed(path, known, colours, category, is_binary)
 
     read = {path: functools.partial(regions, own) for path, own in found.items()}
     samples = [Sample(path.relative_to(images).as_posix(), path, read[path], files=(*found[path],)) for path in found]
@@ -113,21 +118,24 @@ def read_names(given: Any) -> tuple[dict[int, str], dict[tuple[int, ...], int], 
 
 def _binary(path: Path) -> np.ndarray:
     """What is lighter than half of the mask's white. Soft edges and JPEG's noise are cut there."""
-    pixels = read_pixels(path)
+    with opened(path) as picture:  # programs that shrink files reorder a palette, so its colours count
+        pixels = read_pixels(path, "RGBA" if picture.mode == "P" and any(picture.getpalette()) else None)
     if pixels.ndim == 3 and pixels.shape[2] in (2, 4) and np.ptp(pixels[..., -1]):  # painted on a transparent layer
         pixels = pixels[..., -1]
+    is_tinted = pixels.ndim == 3 and np.ptp(read_pixels(path, "RGB"), axis=2).min() > 0
     if path.suffix.lower() in (".jpg", ".jpeg", ".jfif"):
         return read_pixels(path, "L") > 127
     pixels = pixels[..., : 1 if pixels.shape[2] == 2 else 3].max(2) if pixels.ndim == 3 else pixels
     is_solid = ndimage.maximum_filter(pixels, 3) == ndimage.minimum_filter(pixels, 3)
     faint = (pixels > pixels.max() / 16) & (pixels <= pixels.max() / 2)
-    is_tinted = read_pixels(path).ndim == 3 and np.ptp(read_pixels(path, "RGB"), axis=2).min() > 0
     if (faint & is_solid).sum() > faint.sum() / 4 or is_tinted:
         raise InputError(f"{path} is no binary mask of one colour on black. State names for its values or colours.")
     return pixels > pixels.max() / 2
 
 
-def _indexed(path: Path, known: dict[int, str], colours: dict[tuple[int, ...], int], category: str) -> Iterator[Region]:
+def _indexed(
+    path: Path, known: dict[int, str], colours: dict[tuple[int, ...], int], category: str, is_binary: bool
+) -> Iterator[Region]:
     names = {index: () if _BACKGROUND.fullmatch(name) else (name,) for index, name in known.items()}
     things = {index: name for index, name in names.items() if name}
     plane = read_pixels(path, "RGB" if colours else None)
@@ -140,7 +148,7 @@ def _indexed(path: Path, known: dict[int, str], colours: dict[tuple[int, ...], i
     elif plane.ndim == 3 and (plane.shape[2] == 2 or (plane[..., :3] == plane[..., :1]).all()):
         plane = plane[..., 0]
     is_index = plane.ndim == 2 and path.suffix.lower() not in (".jpg", ".jpeg", ".jfif")
-    if len(things) == 1 and not colours and (not is_index or (plane.max() > 127 and min(things) not in plane)):
+    if is_binary and (not is_index or (plane.max() > 127 and min(things) not in plane)):
         return iter([Region(category, things[min(things)], _binary(path), path)])  # it is black and white
     if not is_index:
         raise InputError(f"{path} is in colour or JPEG. Save indices as PNG, or name each colour: `cat:250,50,83`.")
