@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-full test-library test-slow test-notebooks-a test-notebooks-b lint unit lab refresh photographs bench setup
+.PHONY: run test test-full test-library test-slow test-slow-a test-slow-b test-notebooks-a test-notebooks-b lint unit lab refresh photographs bench setup
 
 run: setup
 	@$(BIN)/dissectlib run $(ARGS)
@@ -21,7 +21,15 @@ test-library: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -m "not slow" tests --ignore tests/test_notebook_tables.py
 
 test-slow: setup
-	$(BIN)/pytest -q -m slow tests
+	OMP_WAIT_POLICY=PASSIVE $(MAKE) -j 2 -O test-slow-a test-slow-b
+
+SLOWEST := tests/effects tests/networks tests/naming
+
+test-slow-a: setup
+	$(BIN)/pytest -q -m slow $(SLOWEST)
+
+test-slow-b: setup
+	$(BIN)/pytest -q -m slow tests $(addprefix --ignore ,$(SLOWEST))
 
 SECOND := $(wildcard notebooks/0[67]_*.ipynb notebooks/1[134]_*.ipynb)
 

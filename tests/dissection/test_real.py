@@ -31,14 +31,14 @@ def test_the_bus_units_show_buses_and_matter(broden_mini, data):
 
 
 def test_reliable_labels_repeat_on_other_images(data):
-    """Each half is dissected on its own, in halvings that took no part in choosing the rule."""
+    """Each half is dissected on its own."""
     maps, kept = dl.load_maps("resnet18.a1_in1k", data / "broden-mini", layer="layer4"), []
     for seed in range(10, 20):
         first, second = (half.dissection for half in maps.split(share=0.5, seed=seed))
         table = first.assess().query("reliable")
         kept += list(table["label"] == second.units["label"][table.index])
-    assert np.mean(kept) >= 0.88  # 0.896 is measured, and 0.867 without the lead; the goal of 0.95 is missed
-    assert sum(kept) >= 0.8 * 0.85 * 25 * 10  # four fifths of the least that held without the rule's lead
+    assert np.mean(kept) >= 0.92  # 0.935 is measured, and 0.867 by the rule of version 0.1; the goal of 0.95 is missed
+    assert sum(kept) >= 0.8 * 0.85 * 25 * 10  # four fifths of the least that held by that rule
 
 
 def test_reliable_labels_are_those_of_a_published_run_on_the_real_broden(data):
