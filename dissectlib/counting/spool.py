@@ -124,9 +124,10 @@ class Spool:
         return Spooled(SparseMaps(*maps), peaks, bound)
 
     def _write(self, start: int, stored: Spooled) -> int:
-        with cache.atomic(self.folder / f"{start}.cells") as draft, draft.open("wb") as file:
+        with cache.atomic(path := self.folder / f"{start}.cells") as draft, draft.open("wb") as file:
             for array in (*stored.maps, stored.peaks, stored.bound):
                 np.save(file, array)
+            path.unlink(missing_ok=True)  # replacing a file waits for the disk, and a lost block is only computed again
         return len(stored.maps.values)
 
 

@@ -138,6 +138,8 @@ def passes(
     fitting = (_CPU_VALUES if device.type == "cpu" else _GPU_VALUES) // values
     batch_size = 1 << max(0, min(fitting, 64).bit_length() - 1)  # a power of two, which divides a block
     found: dict[str, torch.Tensor] = {}
+    # glibc keeps up to twice the largest block that was ever freed. With less, each batch must fetch its memory anew.
+    np.empty(31 << 20, np.uint8)
 
     def copy(tap: Tap, output: torch.Tensor) -> None:
         for layer in layers:
