@@ -70,7 +70,8 @@ def dissect(
         distributed.destroy_process_group()
         if rank:
             return
-    maps = {layer: dl.load_maps(loaded, concepts, layer=layer, device=device) for layer in named}
+    firing = {key: method[key] for key in ("quantile", "device") if key in method}
+    maps = {layer: dl.load_maps(loaded, concepts, layer=layer, **firing) for layer in named}
     names = {layer: dl.name_units(each, seed=seed, **words) for layer, each in maps.items()}
     report = views.write_report(results, out, concepts=concepts, cut=cut, seed=seed, names=names, maps=maps)
     say(concepts)

@@ -15,6 +15,8 @@ from dissectlib.errors import InputError, nearest
 
 # What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_PHRASES = ("phrase", "phrases", "word", "words", "concept", "concepts", "name", "names", "vocabulary")
+_LIST_FILES = (".txt", ".csv", ".tsv", ".json", ".yaml", ".yml", ".names")
 _END = "\uffff"  # stands after the last line, where only an unclosed quote can take it into a cell
 
 
@@ -36,7 +38,8 @@ def file_or_list(given: Any, what: str) -> Path | list[str | None]:
     if isinstance(given, str | Path):
         return Path(given).expanduser().resolve()
     texts = [None if each is None else str(each) for each in given]
-    return Path(texts[0]).resolve() if len(texts) == 1 and texts[0] and Path(texts[0]).is_file() else texts
+    path = Path(texts[0] or "").expanduser() if len(texts) == 1 else Path()
+    return path.resolve() if path.is_file() or path.suffix.lower() in _LIST_FILES else texts
 
 
 def read_lines(path: Path) -> list[str]:
@@ -69,6 +72,22 @@ def read_table(path: Path | str, columns: Sequence[str | tuple[str, ...]]) -> pd
             raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from None
     listed = ", ".join(" or ".join(names) for names in wanted)
     raise InputError(f"{path}: no header line with the columns {listed}. Separate them by comma, semicolon or tab.")
+
+
+def read_phrase_list(path: Path) -> list[tuple[str, str]]:
+    """A vocabulary's phrases and categories: from a table of them, or from a list with a phrase on each line."""
+    lines = read_lines(path)
+    rows = [re.split(r"[,;\t]", re.sub(r'"([^"]*)"', lambda x: re.sub(r"[,;\t]", " ", x[1]), line)) for line in lines]
+    header = next((i for i, row in enumerate(rows[:5]) if {cell.strip().lower() for cell in row} & {*_PHRASES}), -1)
+    is_table, divided = path.suffix.lower() in (".csv", ".tsv"), [len(row) > 1 for row in rows]
+    if header >= 0 and divided[header]:
+        table = read_table(path, [_PHRASES]).reindex(columns=["phrase", "category"], fill_value="")
+        return list(table.itertuples(index=False, name=None))
+    if header == 0 or (header > 0 and is_table):
+        lines = lines[header + 1 :]
+    elif "\t" in "".join(lines) or (any(divided) if is_table else len(lines) > 1 and all(divided[len(lines) > 2 :])):
+        raise InputError(f"{path} may have several columns. Put a header above them, and call one of them `phrase`.")
+    return [(line[1:-1].replace('""', '"') if line[0] == line[-1] == '"' else line, "") for line in lines]
 
 
 def _body(path: Path, header: list[str], separator: str, lines: Iterable[tuple[int, list[str]]]) -> pd.DataFrame:

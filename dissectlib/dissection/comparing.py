@@ -70,12 +70,10 @@ def unit_table(
         effects: Its table of `unit_effects`, for the `effect`, and whether that is `exact`. The largest is then first.
         seed: For judging which labels are reliable.
     """
-    table, layers = result.assess(seed=seed)[["label", "iou", "reliable"]], {result.settings.get("network_layer")}
+    table = result.assess(seed=seed)[["label", "iou", "reliable"]]
     for given, columns in ((names, ["phrase", "explained"]), (effects, ["effect", "exact"])):
         if given is not None:
-            layer = given["layer"].iloc[0] if "layer" in given else given.attrs.get("layer", result.layer)
-            if layer not in {result.layer, *layers} or sorted(given.index) != list(table.index):
-                raise InputError(f"A table of {len(given):,} units of {layer} does not fit {result.layer}'s result.")
+            result.require_own(given)
             table = table.join(given[columns].rename(columns={"phrase": "name"}))
     return table if effects is None else table.sort_values("effect", ascending=False)
 

@@ -317,6 +317,16 @@ class Dissection(Scores):
         """The set that this result was computed on: the one given, or else loaded from where it was."""
         return find_photographs(self.settings["data"], self.image_names, concepts)
 
+    def require_own(self, table: pd.DataFrame) -> None:
+        """Refuse a table of names or effects that is of other units. Results of plain arrays can only count theirs."""
+        own = [self.settings["network"]["fingerprint"], *self.settings.get("change_keys", [])]
+        layer = table["layer"].iloc[0] if "layer" in table else table.attrs.get("layer", self.layer)
+        is_layer = not own[0] or layer in (self.layer, self.settings.get("network_layer"))
+        if not is_layer or sorted(table.index) != list(range(self.counts.units)):
+            raise InputError(f"A table of {len(table):,} units of {layer} does not fit {self.layer}'s result.")
+        if own[0] and table.attrs.get("units_of", own) != own:
+            raise InputError(f"This table of {layer} is of other weights, preprocessing or directions than the result.")
+
     def _unit(self, unit: int) -> int:
         if not 0 <= unit < self.counts.units:
             raise InputError(f"{self.layer} has no unit {unit}. Its units count from 0 to {self.counts.units - 1}.")

@@ -214,7 +214,8 @@ def unit_effects(
         raise InputError(f"output and against are both {against!r}. Give two different outputs.")
     table, _ = effects_of(trial, found, place, rival, measured)
     table.attrs = {"output": place, "name": names[place], "against": "" if rival is None else names[rival]}
-    table.attrs["layer"] = found.name
+    changes = [directions.change(found.shape[0]).key] if directions else []
+    table.attrs |= {"layer": found.name, "units_of": [trial.survey.fingerprint, *changes]}
     return table
 
 

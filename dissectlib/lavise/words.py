@@ -15,7 +15,7 @@ from dissectlib.concepts.conceptset import ConceptSet, plain
 from dissectlib.errors import InputError
 from dissectlib.loops import track
 from dissectlib.networks.libraries import fetching
-from dissectlib.tables import read_lines
+from dissectlib.tables import read_phrase_list
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _MAX_WORDS = 500_000
@@ -79,7 +79,7 @@ def load_words(
     """
     where = vocabulary if isinstance(vocabulary, str | Path) else "The vocabulary"
     if isinstance(vocabulary, str | Path):
-        vocabulary = [line.strip('"') for line in read_lines(Path(vocabulary))] if vocabulary else None
+        vocabulary = [word for word, _ in read_phrase_list(Path(vocabulary))] if vocabulary else None
     listed = None if vocabulary is None else list(dict.fromkeys(filter(None, map(as_word, vocabulary))))
     if listed is not None and not 0 < len(listed) <= _MAX_WORDS:
         raise InputError(f"{where} has {len(listed):,} words, outside the limits of 1 to {_MAX_WORDS:,}.")

@@ -103,7 +103,9 @@ def name_units(
         "explained": (held_out > chance + 1e-6) & met[units, names],
     }
     about = {"layer": maps.layer, "source": method, "chosen_on": chosen_on(marks)}
-    return pd.DataFrame(table).rename_axis("unit").assign(**about, encoder=model.name, vocabulary=words.description)
+    named = pd.DataFrame(table).rename_axis("unit").assign(**about, encoder=model.name, vocabulary=words.description)
+    named.attrs["units_of"] = [maps.run.network_fingerprint, *(change.key for change in maps.changes)]
+    return named
 
 
 def _by_masks(maps: Maps, words: Vocabulary, model: Encoder) -> Method:

@@ -1,17 +1,15 @@
 """The phrases that units may be named with, and the rivals that those must beat."""
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from dissectlib.errors import InputError
 from dissectlib.labels import tidy
-from dissectlib.tables import read_lines, read_table
+from dissectlib.tables import read_phrase_list
 
 Phrases: TypeAlias = Iterable[str] | str | Path | None
 _MAX_PHRASES, _MAX_LENGTH, _COMMONEST = 60_000, 300, 314
-_HEADERS = ("phrase", "phrases", "word", "words", "concept", "concepts", "name", "names", "vocabulary")
 _BUILT_IN = Path(__file__).with_name("phrases.csv")
 
 
@@ -26,12 +24,13 @@ def read_vocabulary(given: Phrases, classes: Sequence[str] = (), built_in: int =
     """The phrases that are given, or else the built-in ones and the classes. Each stands once, as first spelt."""
     if built_in and built_in < _COMMONEST:  # fewer would leave a whole category without rivals
         raise InputError(f"built_in is {built_in}, but must be at least {_COMMONEST}, or 0 for all.")
-    ours, where = _read(_BUILT_IN)[: built_in or None], "The vocabulary"
+    ours, where = read_phrase_list(_BUILT_IN)[: built_in or None], "The vocabulary"
     if given is None or (isinstance(given, str) and not given):
         rows = [*ours, *((name, "class") for name in classes)]
         description = f"{len(ours):,} built-in phrases" + f" and {len(classes):,} classes" * bool(classes)
     elif isinstance(given, str | Path):
-        rows, where, description = _read(Path(given).expanduser()), str(given), f"the phrases of {Path(given).name}"
+        rows, where = read_phrase_list(Path(given).expanduser()), str(given)
+        description = f"the phrases of {Path(given).name}"
     else:
         rows, description = [(phrase, "") for phrase in given], "a given list of phrases"
     own: dict[str, tuple[str, str]] = {}
@@ -44,16 +43,3 @@ def read_vocabulary(given: Phrases, classes: Sequence[str] = (), built_in: int =
         raise InputError(f"{where} has {len(own):,} phrases, outside the limits of 1 to {_MAX_PHRASES:,}.")
     phrases, categories = map(list, zip(*own.values(), strict=True))
     return Vocabulary(phrases, categories, [phrase for phrase, _ in ours if tidy(phrase) not in own], description)
-
-
-def _read(path: Path) -> list[tuple[str, str]]:
-    """A table of phrases and perhaps their categories, or a list with a phrase on each line."""
-    lines = read_lines(path)
-    cells = [re.split(r'"?\s*[,;\t]\s*"?', line.strip('"')) for line in lines[:5]]
-    header = next((place for place, row in enumerate(cells) if set(map(tidy, row)) & set(_HEADERS)), -1)
-    if header == 0 or (header > 0 and (len(cells[header]) > 1 or path.suffix.lower() == ".csv")):
-        if len(cells[header]) > 1:
-            table = read_table(path, [_HEADERS]).reindex(columns=["phrase", "category"], fill_value="")
-            return list(table.itertuples(index=False, name=None))
-        lines = lines[header + 1 :]
-    return [(line[1:-1].replace('""', '"') if line[0] == line[-1] == '"' else line, "") for line in lines]

@@ -259,6 +259,8 @@ def show_decision(
     side = 148 * scale
     if result.settings.get("changes"):
         raise dl.InputError(f"The units of this {result.layer} are not the network's own. Dissect the layer as it is.")
+    if names is not None:
+        result.require_own(names)
     read, units = PhotographReader(result, network, device), result.units
     picture = as_picture(photograph, read.white)
     effects = dl.unit_effects(

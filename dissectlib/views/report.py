@@ -76,8 +76,8 @@ def write_report(
     folders, names, maps = layer_folders(results), names or {}, maps or {}
     for name, result in results.items():
         require_source(maps.get(name), result)
-        if name in names and list(names[name].index) != list(result.units.index):
-            raise dl.InputError(f"The names for {name} are not of its units. Give the whole table of name_units.")
+        if name in names:
+            result.require_own(names[name])
     first = next(iter(results.values()))
     photographs = first.photographs(concepts)
     with outputs.writing(folder, "report") as draft:

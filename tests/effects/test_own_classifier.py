@@ -57,6 +57,9 @@ def test_one_table_joins_label_name_and_effect(network, concepts):
     assert (table.index[0], table["name"][best], table["iou"][best]) == (best, f"n{best}", result.units["iou"][best])
     with pytest.raises(dl.InputError, match="of first does not fit"):
         dl.unit_table(result, names=names.assign(layer="first"))
+    as_many = dl.Directions(np.eye(len(effects))[::-1])
+    with pytest.raises(dl.InputError, match="other weights, preprocessing or directions"):
+        dl.unit_table(result, effects=dl.unit_effects(network, concepts, layer="second", directions=as_many))
 
 
 def test_a_layer_differs_from_itself_only_as_two_halves_do():

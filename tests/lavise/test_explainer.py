@@ -108,6 +108,8 @@ def test_word_files(vectors, squares, tmp_path):
     np.testing.assert_array_equal(lavise.load_words(tmp_path / "word2vec.txt", concepts=squares).vectors, glove.vectors)
     (tmp_path / "mine.txt").write_bytes(b"\xef\xbb\xbfAA\r\n\r\nab;\r\n")
     assert lavise.load_words(vectors, concepts=squares, vocabulary=tmp_path / "mine.txt").words == ("aa", "ab", *THINGS)
+    (tmp_path / "mine.csv").write_text("Word;count\naa;3\nab;2\n")
+    assert lavise.load_words(vectors, vocabulary=tmp_path / "mine.csv").words == ("aa", "ab")
     vectors.write_text(vectors.read_text().replace("sky", "ski"))
     with pytest.raises(dl.InputError, match=r"glove\.txt has no vector .*: sky"):
         lavise.load_words(vectors, concepts=squares)

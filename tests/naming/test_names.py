@@ -121,10 +121,12 @@ def test_only_what_is_new_is_embedded_and_a_damaged_store_is_made_again(maps, en
     dl.name_units(maps.subset(range(190)), vocabulary=WORDS[:3], encoder=encoder)
     counts.clear()
     first = dl.name_units(maps, vocabulary=[*WORDS, "Monday"], encoder=encoder)
-    assert counts == [1, 10]
+    assert (counts[0], sum(counts[1:])) == (1, 10)
     for path in cache.root().glob("embeddings/*"):
         path.write_bytes(b"damaged" * 100)
     shutil.rmtree(cache.root() / "drawn")
+    # In the same batches, since this encoder knows few words, and rounding breaks the ties between all the others.
+    dl.name_units(maps.subset(range(190)), vocabulary=WORDS[:3], encoder=encoder)
     assert dl.name_units(maps, vocabulary=[*WORDS, "Monday"], encoder=encoder).equals(first)
 
 
@@ -135,6 +137,28 @@ def test_a_vocabulary_as_a_spreadsheet_saves_it(tmp_path):
         'My words\n\n"Category";"Phrase"\nAnimal;dog\n;"salt; pepper"\n', encoding="utf-8"
     )
     assert read_vocabulary(tmp_path / "kinds.txt")[:2] == (["dog", "salt; pepper"], ["animal", "phrase"])
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("words.csv", "dog,animal\nsky,\n"),
+        ("words.txt", "term;kind\ndog;animal\n"),
+        ("words.txt", "My words\ndog, animal\nsky, place\n"),
+        ("words.txt", "sky\ndog\t130\n"),
+    ],
+)
+def test_a_second_column_without_a_header_is_no_part_of_a_phrase(tmp_path, file, text):
+    (tmp_path / file).write_text(text)
+    with pytest.raises(dl.InputError, match=f"{file} may have several columns"):
+        read_vocabulary(tmp_path / file)
+
+
+def test_a_phrase_in_a_list_may_hold_a_comma(tmp_path):
+    (tmp_path / "words.txt").write_text("dog\ntench, Tinca tinca\nsky\n")
+    (tmp_path / "words.csv").write_text('dog\n"tench, Tinca tinca"\nsky\n')
+    for path in tmp_path.iterdir():
+        assert read_vocabulary(path).phrases == ["dog", "tench, Tinca tinca", "sky"]
 
 
 def test_the_built_in_vocabulary_fills_brodens_six_categories():
@@ -181,6 +205,23 @@ def test_the_command_names_the_units_of_plain_photographs(maps, encoder, tmp_pat
 def test_directions_are_named_as_units_are(maps, seeing):
     swapped = dl.Directions(np.eye(4)[[2, 0]]).apply(maps)
     assert list(dl.name_units(swapped, vocabulary=WORDS, encoder=seeing)["phrase"]) == ["Blue", "red"]
+
+
+def test_the_names_of_directions_are_not_shown_as_those_of_as_many_units(maps, seeing, tmp_path):
+    swapped = dl.Directions(np.eye(4)[::-1]).apply(maps)
+    names = dl.name_units(swapped, vocabulary=WORDS, encoder=seeing)
+    assert list(dl.unit_table(swapped.dissection, names=names)["name"][2:]) == list(names["phrase"][2:])
+    with pytest.raises(dl.InputError, match="other weights, preprocessing or directions"):
+        views.write_report({"1": maps.dissection}, tmp_path / "out", names={"1": names})
+
+
+def test_the_commands_names_follow_its_quantile(maps, encoder, tmp_path):
+    arguments = ["--model", "resnet10t", "--no-pretrained", "--layers", "layer1", "--size", "32", "--limit", "24"]
+    arguments += ["--data", str(folder := maps.concepts.folder / "images"), "--out", str(tmp_path), "--quantile", "0.2"]
+    assert main(["dissect", *arguments, "--encoder", str(encoder)]) == 0
+    network, concepts = dl.load_network("resnet10t", pretrained=False, size=32), dl.load_concepts(folder, limit=24)
+    names = dl.name_units(dl.load_maps(network, concepts, layer="layer1", quantile=0.2), encoder=encoder)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "layer1/names.csv")["score"], names["score"])
 
 
 def test_labels_are_never_scored_on_the_images_that_chose_them(maps, seeing, tmp_path):

@@ -322,3 +322,8 @@ def test_quantised_weights_are_not_run_as_plain_ones(tmp_path):
     torch.save(state | {"conv1.0.weight": (100 * state["conv1.0.weight"]).to(torch.int8)}, tmp_path / "mine.pt")
     with pytest.raises(dl.InputError, match="1 quantised"):
         dl.load_network("resnet10t", weights=tmp_path / "mine.pt")
+
+
+def test_a_mistyped_file_of_classes_is_not_taken_for_a_class(tmp_path):
+    with pytest.raises(dl.InputError, match=r"clases\.txt: No such file"):
+        nets.wrapped(nets.tiny(), classes=[str(tmp_path / "clases.txt")])  # as the command line gives it
