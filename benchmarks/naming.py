@@ -14,11 +14,13 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import torch
+import transformers
 
 import dissectlib as dl
 from benchmarks.measuring import DATA, empty_cache, in_turns, seconds
 from benchmarks.targets import STAGES, bare_pass, best_batch, compile_loops
 from dissectlib import cache
+from dissectlib.naming.encoder import SIGLIP
 from dissectlib.naming.vocabulary import read_vocabulary
 
 NETWORKS = ["resnet18.a1_in1k", "resnet50.a1_in1k", "hf:facebook/dinov2-small"]
@@ -84,9 +86,10 @@ def findings():
 
 @contextmanager
 def _bare_encoder(folder):
-    """A bare pass of the encoder and then of the network, each at its best batch size."""
+    """A bare pass of the encoder, as transformers runs it, and then of the network, each at its best batch size."""
     concepts, network = dl.load_concepts(folder), dl.load_network()
-    model, processor, _ = dl.Encoder(device="cpu").parts
+    model = transformers.AutoModel.from_pretrained(SIGLIP)
+    processor = transformers.AutoImageProcessor.from_pretrained(SIGLIP)
 
     def encode(count, batch):
         with torch.inference_mode():

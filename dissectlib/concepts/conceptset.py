@@ -259,7 +259,8 @@ class ConceptSet:
                     picture.draft("L", (1, 1))
                     picture.load()
 
-        names = [] if self.bands else list(dict.fromkeys(row.image for row in self.rows))
+        is_checked = self.bands or self.folder.parent == cache.root() / "sets"  # the cache checks what it has built
+        names = [] if is_checked else list(dict.fromkeys(row.image for row in self.rows))
         groups = [names[start : start + 256] for start in range(0, len(names), 256)]
         list(track(threaded(check, groups), "Checking images", len(groups)))
 

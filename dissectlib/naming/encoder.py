@@ -5,7 +5,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from dissectlib import cache
 from dissectlib.concepts.conceptset import ConceptSet
 from dissectlib.errors import EncoderUnavailable, InputError
 from dissectlib.labels import tidy
-from dissectlib.loops import track
+from dissectlib.loops import threaded, track
 from dissectlib.networks.devices import Device, choose_device, full_precision
 
 SIGLIP = "google/siglip-base-patch16-224"
@@ -80,10 +80,10 @@ class Encoder:
             # Squashed to a square, or the processor could cut off the sides that the network sees.
             side = getattr(model.config.vision_config, "image_size", None)
             whole = {"size": {"height": side, "width": side}, "do_center_crop": False} if side else {}
-            images = [Image.fromarray(concepts.image(position)) for position in positions]
+            images = list(map(Image.fromarray, threaded(concepts.image, positions)))
             return self._run("get_image_features", processor(images=images, return_tensors="pt", **whole)).astype("<f2")
 
-        batch = 4 if self._device.type == "cpu" else 64  # a processor loses time on fetching memory for larger ones
+        batch = 8 if self._device.type == "cpu" else 64  # a processor loses time on fetching memory for larger ones
         rows = stored_arrays([self.identity, "patches"], concepts.image_digests(), embed, "Embedding images", batch)
         return (each.astype(np.float32) for each in rows)
 
@@ -171,7 +171,24 @@ def _load(name: str, kind: str, device: torch.device, identity: tuple[str, ...])
     if len(tokenizer := tokenizers.from_pretrained(name, **options)) <= len(tokenizer.all_special_tokens):
         raise ValueError("it lacks its tokenizer's files")  # transformers makes up one that knows no word
     processor = transformers.AutoImageProcessor.from_pretrained(name, **options)
-    return model.eval().to(device, torch.float32), processor, tokenizer
+    model = model.eval().to(device, torch.float32)
+    backends = torch.backends
+    if device.type == "cpu" and backends.mkldnn.is_available() and "AVX" in backends.cpu.get_cpu_capability():
+        _fuse(model.vision_model)
+    return model, processor, tokenizer
+
+
+def _fuse(model: torch.nn.Module) -> None:
+    """Let oneDNN do each linear layer, and SigLIP's GELU behind it, in one step. That saves a tenth of the time."""
+    steps: Any = torch.ops.mkldnn
+    for part in list(model.modules()):
+        if has_gelu := type(part).__name__ == "SiglipMLP" and part.config.hidden_act == "gelu_pytorch_tanh":
+            part.activation_fn = torch.nn.Identity()
+        for name, layer in part.named_children():
+            if isinstance(layer, torch.nn.Linear):
+                weight = steps._reorder_linear_weight(layer.weight.detach(), 1_024)  # noqa: SLF001
+                after = {"attr": "gelu" if has_gelu and name == "fc1" else "none", "scalars": [], "algorithm": "tanh"}
+                layer.forward = partial(steps._linear_pointwise, W=weight, B=layer.bias, **after)  # noqa: SLF001
 
 
 def stored_arrays(
