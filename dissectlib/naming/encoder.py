@@ -178,17 +178,17 @@ def _load(name: str, kind: str, device: torch.device, identity: tuple[str, ...])
     return model, processor, tokenizer
 
 
-def _fuse(model: torch.nn.Module) -> None:
+def _fuse(model: Any) -> None:
     """Let oneDNN do each linear layer, and SigLIP's GELU behind it, in one step. That saves a tenth of the time."""
-    steps: Any = torch.ops.mkldnn
     for part in list(model.modules()):
         if has_gelu := type(part).__name__ == "SiglipMLP" and part.config.hidden_act == "gelu_pytorch_tanh":
             part.activation_fn = torch.nn.Identity()
         for name, layer in part.named_children():
             if isinstance(layer, torch.nn.Linear):
-                weight = steps._reorder_linear_weight(layer.weight.detach(), 1_024)  # noqa: SLF001
-                after = {"attr": "gelu" if has_gelu and name == "fc1" else "none", "scalars": [], "algorithm": "tanh"}
-                layer.forward = partial(steps._linear_pointwise, W=weight, B=layer.bias, **after)  # noqa: SLF001
+                weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 1_024)  # noqa: SLF001
+                after = "gelu" if has_gelu and name == "fc1" else "none"
+                run = partial(torch.ops.mkldnn._linear_pointwise, W=weight, B=layer.bias, scalars=[])  # noqa: SLF001
+                vars(layer)["forward"] = partial(run, attr=after, algorithm="tanh")
 
 
 def stored_arrays(
