@@ -40,6 +40,7 @@ SHARED = {
         "geometry",
         "photographs",
         "reliability",
+        "require_own",
         "shuffled",
         "thresholds",
         "top",
