@@ -173,13 +173,13 @@ def _load(name: str, kind: str, device: torch.device, identity: tuple[str, ...])
     processor = transformers.AutoImageProcessor.from_pretrained(name, **options)
     model = model.eval().to(device, torch.float32)
     backends = torch.backends
-    if device.type == "cpu" and backends.mkldnn.is_available() and "AVX" in backends.cpu.get_cpu_capability():
+    if device.type == "cpu" and backends.mkldnn.is_available() and backends.cpu.get_cpu_capability() == "AVX512":
         _fuse(model.vision_model)
     return model, processor, tokenizer
 
 
 def _fuse(model: Any) -> None:
-    """Let oneDNN do each linear layer, and SigLIP's GELU behind it, in one step. That saves a tenth of the time."""
+    """Let oneDNN do each linear layer, and SigLIP's GELU behind it, in one step. With AVX-512 that saves a tenth."""
     for part in list(model.modules()):
         if has_gelu := type(part).__name__ == "SiglipMLP" and part.config.hidden_act == "gelu_pytorch_tanh":
             part.activation_fn = torch.nn.Identity()
